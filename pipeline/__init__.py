@@ -1,0 +1,1 @@
+"""What tasks run: the steps, and the libraries behind them."""

@@ -1,0 +1,5 @@
+import sys
+
+from mtgraph.pipeline.steps.main import main
+
+sys.exit(main())

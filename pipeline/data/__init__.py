@@ -1,0 +1,1 @@
+"""Importing, cleaning and merging corpora."""

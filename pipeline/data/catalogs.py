@@ -1,0 +1,121 @@
+"""Sentence pairs from gettext catalogs (.po and .mo)."""
+
+import importlib.metadata
+import re
+import struct
+from collections.abc import Iterator, Mapping
+from pathlib import Path, PurePosixPath
+
+import polib
+
+from mtgraph.pipeline.io.corpus import Pair
+from mtgraph.pipeline.spec import catalogs
+from mtgraph.pipeline.spec.encoding import detect_encoding
+from mtgraph.pipeline.spec.errors import MtgraphError
+
+# A message's context, its msgid and its plural form.
+Key = tuple[str, str, int]
+
+# Zope and Plone use keys as msgids, and keep the English in a comment.
+_DEFAULT_COMMENT = re.compile(r'Default:\s*"(.*)"', re.DOTALL)
+_KEY = re.compile(r"[a-z0-9]+(_[A-Za-z0-9-]+)+")
+
+
+def folder_catalogs(folder: Path) -> dict[str, Path]:
+    paths = (p for p in folder.rglob("*") if p.suffix.lower() in catalogs.CATALOG_SUFFIXES)
+    return {path.relative_to(folder).as_posix(): path for path in paths}
+
+
+def package_catalogs(package: str, version: str) -> dict[str, Path]:
+    try:
+        installed = importlib.metadata.distribution(package)
+    except importlib.metadata.PackageNotFoundError:
+        advice = catalogs.install_advice(package)
+        raise MtgraphError(f"The package {package} is not installed. {advice}") from None
+    if installed.version != version:
+        raise MtgraphError(
+            f"The task was made for {package} {version}, but {installed.version} is installed "
+            f"here. Install {package}=={version}."
+        )
+    files = (file for file in installed.files or () if file.suffix in catalogs.CATALOG_SUFFIXES)
+    return {file.as_posix(): Path(file.locate()) for file in files}
+
+
+def catalog_pairs(files: Mapping[str, Path], src: str, trg: str, origin: str) -> Iterator[Pair]:
+    """English is the catalogs' own source text. Two other languages are joined through it."""
+    if catalogs.is_english(src):
+        for _, english, text in _messages(files, trg, origin):
+            yield english, text
+    elif catalogs.is_english(trg):
+        for _, english, text in _messages(files, src, origin):
+            yield text, english
+    else:
+        sources = {key: text for key, _, text in _messages(files, src, origin)}
+        for key, _, text in _messages(files, trg, origin):
+            if key in sources:
+                yield sources[key], text
+
+
+def _messages(
+    files: Mapping[str, Path], language: str, origin: str
+) -> Iterator[tuple[Key, str, str]]:
+    names = catalogs.catalogs_by_path(files, language) or _by_header(files, language, origin)
+    if not names:
+        raise MtgraphError(
+            f"{origin} has no .po or .mo catalog for the language {language}. Catalogs are found "
+            f"by path ({language}/LC_MESSAGES/*.po, {language}.po) or by their Language header."
+        )
+    for name in names:
+        # A .mo is compiled from the .po beside it, and has lost the comments.
+        if not (name.endswith(".mo") and str(PurePosixPath(name).with_suffix(".po")) in names):
+            for entry in _read(files[name], f"{origin}: {name}"):
+                yield from _forms(entry)
+
+
+def _by_header(files: Mapping[str, Path], language: str, origin: str) -> list[str]:
+    headers = {
+        name: _read(path, f"{origin}: {name}").metadata.get("Language", "")
+        for name, path in sorted(files.items())
+    }
+    chosen = catalogs.best_locale(language, headers.values())
+    return [name for name, locale in headers.items() if locale == chosen]
+
+
+def _read(path: Path, name: str) -> polib.POFile | polib.MOFile:
+    try:
+        if path.suffix.lower() == ".mo":
+            return polib.mofile(str(path))
+        content = path.read_bytes()
+        encoding = detect_encoding(content)
+        if encoding == "utf-8":
+            return polib.pofile(str(path))
+        # A byte-order mark outranks the header's charset. polib splits text at every kind of
+        # Unicode line break, so all but the real ones must go first.
+        text = re.sub("[\v\f\x1c-\x1e\x85\u2028\u2029]", " ", content.decode(encoding))
+        return polib.pofile(f"\n{text}", encoding="utf-8")
+    except (OSError, ValueError, IndexError, struct.error) as error:
+        cause = str(error).replace(str(path), "").replace("  ", " ")
+        raise MtgraphError(
+            f"{name} is not a readable gettext catalog: {cause}. Check it with `msgfmt -c`."
+        ) from None
+
+
+def _forms(entry: polib.POEntry | polib.MOEntry) -> Iterator[tuple[Key, str, str]]:
+    if entry.obsolete or "fuzzy" in getattr(entry, "flags", ()):
+        return
+    default = _DEFAULT_COMMENT.search(getattr(entry, "comment", ""))
+    if not default and _KEY.fullmatch(entry.msgid):
+        return
+    forms = [(default[1] if default else entry.msgid, entry.msgstr)]
+    if entry.msgid_plural:
+        # Only where a language has two forms is it certain which English one each translates.
+        plurals = [text for _, text in sorted(entry.msgstr_plural.items())]
+        english = [entry.msgid, entry.msgid_plural]
+        forms = list(zip(english, plurals, strict=True)) if len(plurals) == 2 else []
+    for number, (source, text) in enumerate(forms):
+        if text.strip():
+            yield (entry.msgctxt or "", entry.msgid, number), _unwrap(source), _unwrap(text)
+
+
+def _unwrap(text: str) -> str:
+    return re.sub(r"[ \t\r\n]+", " ", text)

@@ -1,0 +1,92 @@
+"""Batched beam search, by Marian's rules, so that both programs find the same translations."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import torch
+
+from mtgraph.pipeline.model.incremental import IncrementalDecoder
+from mtgraph.pipeline.model.packing import Packed
+from mtgraph.pipeline.model.transformer import Transformer
+from mtgraph.pipeline.spec.settings import DecodingSettings
+
+
+@dataclass(frozen=True)
+class Hypothesis:
+    tokens: list[int]
+    """Without the end-of-sentence token."""
+    score: float
+    """The log-probability, divided by the length to the power `normalize`."""
+
+
+@torch.no_grad()
+def beam_search(
+    model: Transformer,
+    sources: Sequence[Sequence[int]],
+    settings: DecodingSettings,
+    eos_id: int,
+    suppressed_ids: Sequence[int] = (),
+) -> list[list[Hypothesis]]:
+    """Each source's finished hypotheses, the best first.
+
+    A hypothesis that ends gives up its place in the beam, and a sentence with no places left
+    leaves the batch.
+    """
+    device = model.device
+    decoder = IncrementalDecoder(model, Packed.from_lists(sources, device))
+    suppressed = torch.tensor(suppressed_ids, dtype=torch.long, device=device)
+    finished: list[list[Hypothesis]] = [[] for _ in sources]
+
+    sentences = torch.arange(len(sources), device=device)
+    last_steps = [math.ceil(settings.max_length_factor * len(source)) for source in sources]
+    limits = torch.tensor(last_steps, device=device)[:, None]
+    places = torch.full_like(limits, settings.beam_size)
+    scores = torch.zeros(len(sources), 1, device=device)
+    history = torch.zeros(len(sources), 0, dtype=torch.long, device=device)
+
+    for step in range(max(last_steps) + 1):
+        next_scores = decoder.step(history[:, -1] if step else None)
+        next_scores.index_fill_(1, suppressed, -math.inf)
+        scores, rows, tokens = _best_extensions(scores, next_scores, settings.beam_size)
+        history = torch.cat([history[rows.view(-1)], tokens.view(-1, 1)], dim=1)
+
+        in_beam = (torch.arange(scores.shape[1], device=device) < places) & scores.isfinite()
+        ends = in_beam & ((tokens == eos_id) | (limits <= step))
+        for sentence, ids, score in zip(
+            sentences[ends.nonzero()[:, 0]].tolist(),
+            history[ends.view(-1)].tolist(),
+            scores[ends].tolist(),
+            strict=True,
+        ):
+            text = ids[:-1] if ids[-1] == eos_id else ids
+            finished[sentence].append(Hypothesis(text, score / len(ids) ** settings.normalize))
+
+        goes_on = in_beam & ~ends
+        places = places - ends.sum(dim=1, keepdim=True)
+        scores = scores.masked_fill(~goes_on, -math.inf)
+        active = goes_on.any(dim=1).nonzero()[:, 0]
+        if len(active) == 0:
+            break
+        if len(active) < len(sentences):
+            history = history.view(len(sentences), -1, step + 1)[active].flatten(0, 1)
+            sentences, limits, places, scores = (
+                tensor[active] for tensor in (sentences, limits, places, scores)
+            )
+            decoder.keep(rows[active].view(-1), active)
+        elif settings.beam_size > 1:
+            decoder.keep(rows.view(-1), None)
+    return [sorted(found, key=lambda hypothesis: -hypothesis.score) for found in finished]
+
+
+def _best_extensions(
+    scores: torch.Tensor, next_scores: torch.Tensor, beam_size: int
+) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
+    """Per sentence: the best extensions' scores, the rows they extend, and their new tokens."""
+    sentences, width = scores.shape
+    per_row = min(beam_size, next_scores.shape[1])
+    gains, tokens = next_scores.topk(per_row, dim=1)
+    candidates = (scores.view(-1, 1) + gains).view(sentences, -1)
+    best, chosen = candidates.topk(min(beam_size, candidates.shape[1]), dim=1)
+    first_rows = torch.arange(sentences, device=scores.device)[:, None] * width
+    return best, first_rows + chosen // per_row, tokens.view(sentences, -1).gather(1, chosen)

@@ -1,0 +1,109 @@
+"""Sentences laid end to end, so that nothing but attention ever computes on padding."""
+
+import itertools
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+# Matrix kernels are compiled per shape. Rounding the row count up keeps the shapes few.
+_ROW_MULTIPLE = 32
+
+
+@dataclass(frozen=True)
+class Packed:
+    """One row per token, then a few filler rows that no result depends on.
+
+    Attention works on a grid of `sentences` by `longest` slots instead.
+    """
+
+    tokens: Tensor
+    positions: Tensor
+    count: int
+    sentences: int
+    longest: int
+    slot_of_row: Tensor
+    row_of_slot: Tensor
+    slot_is_token: Tensor
+
+    @classmethod
+    def from_arrays(cls, tokens: NDArray[Any], lengths: NDArray[Any], device: torch.device) -> Self:
+        count, longest = len(tokens), int(lengths.max())
+        filled = np.arange(longest) < lengths[:, None]
+        slots = np.flatnonzero(filled)
+        rows = np.zeros(filled.size, dtype=np.int64)
+        rows[slots] = np.arange(count)
+
+        def per_row(values: NDArray[Any]) -> Tensor:
+            column = np.zeros(count + -count % _ROW_MULTIPLE, dtype=np.int64)
+            column[:count] = values
+            return torch.from_numpy(column).to(device)
+
+        return cls(
+            tokens=per_row(tokens),
+            positions=per_row(slots % longest),
+            count=count,
+            sentences=len(lengths),
+            longest=longest,
+            slot_of_row=per_row(slots),
+            row_of_slot=torch.from_numpy(rows).to(device),
+            slot_is_token=torch.from_numpy(filled).to(device),
+        )
+
+    @classmethod
+    def from_lists(cls, sentences: Sequence[Sequence[int]], device: torch.device) -> Self:
+        tokens = np.fromiter(itertools.chain.from_iterable(sentences), dtype=np.int64)
+        return cls.from_arrays(tokens, np.array([len(ids) for ids in sentences]), device)
+
+    @property
+    def key_mask(self) -> Tensor:
+        return self.slot_is_token[:, None, None, :]
+
+    def to_grid(self, rows: Tensor, heads: int) -> Tensor:
+        """(rows, width) to (sentences, heads, longest, width / heads)."""
+        grid = _Spread.apply(rows, self)
+        return grid.view(self.sentences, self.longest, heads, -1).transpose(1, 2)
+
+    def to_rows(self, grid: Tensor) -> Tensor:
+        return _Gather.apply(grid.transpose(1, 2).reshape(len(self.row_of_slot), -1), self)
+
+
+# Empty slots and filler rows repeat row 0. No gradient flows through them, so the backward passes
+# are plain copies where autograd would use slow scattered additions.
+class _Spread(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, rows: Tensor, packed: Packed) -> Tensor:
+        ctx.packed = packed
+        return rows.index_select(0, packed.row_of_slot)
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None]:
+        rows = gradient.index_select(0, ctx.packed.slot_of_row)
+        rows[ctx.packed.count :] = 0
+        return rows, None
+
+
+class _Gather(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, slots: Tensor, packed: Packed) -> Tensor:
+        ctx.packed = packed
+        return slots.index_select(0, packed.slot_of_row)
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None]:
+        slots = gradient.index_select(0, ctx.packed.row_of_slot)
+        return slots.mul_(ctx.packed.slot_is_token.view(-1, 1).to(slots.dtype)), None
+
+
+def group_by_length(lengths: Sequence[int], slots: int) -> list[list[int]]:
+    """Indices in batches of similar length, each filling a grid of at most `slots`."""
+    batches: list[list[int]] = []
+    for index in sorted(range(len(lengths)), key=lengths.__getitem__):
+        if not batches or (len(batches[-1]) + 1) * lengths[index] > slots:
+            batches.append([])
+        batches[-1].append(index)
+    return batches

@@ -1,0 +1,162 @@
+"""Marian's Transformer, computed on packed tokens. Parameters keep Marian's names."""
+
+import functools
+import math
+from collections.abc import Callable, Mapping
+from typing import Self
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from mtgraph.pipeline.model.dropout import NO_DROPOUT, Dropout
+from mtgraph.pipeline.model.packing import Packed
+from mtgraph.pipeline.spec.settings import Architecture
+from mtgraph.pipeline.store import layout
+from mtgraph.pipeline.store.weights import Weights
+
+# Takes a block's name and its input rows; gives the attended rows, before the output projection.
+Attention = Callable[[str, Tensor], Tensor]
+
+_NORM_EPSILON = 1e-6
+_ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
+    "relu": torch.relu_,
+    "swish": functional.silu,
+    "gelu": lambda rows: rows * torch.sigmoid(1.702 * rows),  # Marian's approximation
+}
+
+
+@functools.lru_cache(maxsize=16)
+def _position_table(length: int, width: int, device: torch.device) -> Tensor:
+    half = width // 2
+    frequencies = torch.exp(torch.arange(half) * -(math.log(10000) / (half - 1)))
+    angles = torch.arange(length)[:, None] * frequencies
+    return torch.cat([angles.sin(), angles.cos()], dim=1).to(device)
+
+
+class Transformer:
+    """The computation, over float32 parameters that someone else owns. It is cheap to make."""
+
+    def __init__(
+        self,
+        architecture: Architecture,
+        parameters: Mapping[str, Tensor],
+        dtype: torch.dtype = torch.float32,
+        dropout: Dropout = NO_DROPOUT,
+    ) -> None:
+        self.architecture = architecture
+        self.parameters = parameters
+        self.dtype = dtype
+        self.dropout = dropout
+        self.heads = architecture.transformer_heads
+        self.output_weight = parameters[layout.output_name(architecture)]
+        self.device = self.output_weight.device
+        self.output_bias = parameters.get(layout.OUTPUT_BIAS)
+
+    @classmethod
+    def from_weights(cls, weights: Weights, device: torch.device) -> Self:
+        arrays = weights.arrays.items()
+        return cls(weights.architecture, {n: torch.tensor(a, device=device) for n, a in arrays})
+
+    def encode(self, source: Packed) -> Tensor:
+        def attend(block: str, rows: Tensor) -> Tensor:
+            return self._attend(block, rows, source, rows, source, source.key_mask)
+
+        embedded = (
+            self.embed("encoder", source.tokens) + self.positions(source.longest)[source.positions]
+        )
+        return self.stack("encoder", embedded, {"self": attend})
+
+    def decode(self, target: Packed, memory: Tensor, source: Packed) -> Tensor:
+        """The states from which each of `target`'s tokens is predicted, given those before it."""
+
+        def attend_to_prefix(block: str, rows: Tensor) -> Tensor:
+            return self._attend(block, rows, target, rows, target, None)
+
+        def attend_to_source(block: str, rows: Tensor) -> Tensor:
+            return self._attend(block, rows, target, memory, source, source.key_mask)
+
+        # Each sentence starts from a zero vector; Marian has no start token.
+        previous = self.embed("decoder", target.tokens.roll(1)) * (target.positions > 0)[:, None]
+        embedded = previous + self.positions(target.longest)[target.positions]
+        return self.stack(
+            "decoder", embedded, {"self": attend_to_prefix, "context": attend_to_source}
+        )
+
+    def logits(self, states: Tensor) -> Tensor:
+        bias = None if self.output_bias is None else self.output_bias[0]
+        return functional.linear(states, self.output_weight, bias)
+
+    def embed(self, side: str, tokens: Tensor) -> Tensor:
+        table = self.parameters[layout.embedding_name(self.architecture, side)]
+        return functional.embedding(tokens, table) * math.sqrt(self.architecture.dim_emb)
+
+    def positions(self, length: int) -> Tensor:
+        """At least `length` position vectors."""
+        rounded = max(256, 1 << length.bit_length())
+        return _position_table(rounded, self.architecture.dim_emb, self.device)
+
+    def project(self, block: str, letter: str, rows: Tensor) -> Tensor:
+        weight, bias = self._cast(f"{block}_W{letter}"), self._cast(f"{block}_b{letter}")
+        return torch.addmm(bias, rows, weight)
+
+    def stack(self, side: str, embedded: Tensor, attentions: Mapping[str, Attention]) -> Tensor:
+        """Run one side's layers. Training and step-wise decoding differ only in `attentions`."""
+        shape = self.architecture
+        rows = self._process(
+            shape.transformer_postprocess_emb, f"{side}_emb", embedded.to(self.dtype), "_pre"
+        )
+        for layer in range(1, (shape.enc_depth if side == "encoder" else shape.dec_depth) + 1):
+            for kind, attend in attentions.items():
+                rows = self._residual(f"{side}_l{layer}_{kind}", "Wo", attend, "o", rows)
+            rows = self._residual(f"{side}_l{layer}_ffn", "ffn", self._expand, "2", rows)
+        return self._process(shape.transformer_postprocess_top, f"{side}_top", rows)
+
+    def _cast(self, name: str) -> Tensor:
+        return self.parameters[name].to(self.dtype)
+
+    def _residual(self, block: str, norm: str, body: Attention, last: str, rows: Tensor) -> Tensor:
+        shape, prefix = self.architecture, f"{block}_{norm}"
+        inner = body(block, self._process(shape.transformer_preprocess, prefix, rows, "_pre"))
+        branch = self.project(block, last, inner)
+        return self._process(shape.transformer_postprocess, prefix, branch, skipped=rows)
+
+    def _process(
+        self, steps: str, prefix: str, rows: Tensor, suffix: str = "", skipped: Tensor | float = 0
+    ) -> Tensor:
+        """Marian's notation: d drops out, a adds the skipped input, n normalizes."""
+        for step in steps:
+            if step == "d":
+                rows = self.dropout(rows, self.dropout.residual)
+            elif step == "a":
+                rows = rows + skipped
+            else:
+                scale = self._cast(f"{prefix}_ln_scale{suffix}").view(-1)
+                bias = self._cast(f"{prefix}_ln_bias{suffix}").view(-1)
+                rows = functional.layer_norm(rows, scale.shape, scale, bias, _NORM_EPSILON)
+        return rows
+
+    def _expand(self, block: str, rows: Tensor) -> Tensor:
+        activation = _ACTIVATIONS[self.architecture.transformer_ffn_activation]
+        return self.dropout(activation(self.project(block, "1", rows)), self.dropout.ffn)
+
+    def _attend(
+        self,
+        block: str,
+        rows: Tensor,
+        packed: Packed,
+        memory: Tensor,
+        memory_packed: Packed,
+        key_mask: Tensor | None,
+    ) -> Tensor:
+        """Without a key mask, each token attends to itself and the tokens before it."""
+        queries = packed.to_grid(self.project(block, "q", rows), self.heads)
+        keys = memory_packed.to_grid(self.project(block, "k", memory), self.heads)
+        values = memory_packed.to_grid(self.project(block, "v", memory), self.heads)
+        if not rows.is_cuda:
+            # On CPU the backward pass of bfloat16 attention is five times slower than float32's.
+            queries, keys, values = queries.float(), keys.float(), values.float()
+        attended = functional.scaled_dot_product_attention(
+            queries, keys, values, key_mask, self.dropout.attention, is_causal=key_mask is None
+        )
+        return packed.to_rows(attended.to(self.dtype))

@@ -1,0 +1,1 @@
+"""Settings, names and formats that the graph and the steps share."""

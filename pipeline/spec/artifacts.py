@@ -1,0 +1,63 @@
+"""The name of every file that passes between tasks."""
+
+from mtgraph.pipeline.spec.settings import METRICS
+
+INPUT_FOLDER = "inputs"
+OUTPUT_FOLDER = "artifacts"
+SCRATCH_FOLDER = "scratch"
+PRETRAINED_FOLDER = f"{INPUT_FOLDER}/pretrained"
+PUBLISHED_PREFIX = "public/build"
+
+CORPUS = "corpus"
+DEVSET = "devset"
+HELD_OUT_TEST = "test"
+STATISTICS = "statistics.json"
+
+METRICS_FILE = "metrics.json"
+TRANSLATIONS = "translations.txt"
+
+MANIFEST = "manifest.json"
+MODEL = "model.npz"
+MODEL_CONFIG = "model.npz.yml"
+OPTIMIZER = "model.npz.optimizer.npz"
+PROGRESS = "model.npz.progress.yml"
+DEVSET_OUTPUT = "devset.out"
+TRAIN_LOG = "train.log"
+VALID_LOG = "valid.log"
+JOINT_VOCABULARY = "vocab.spm"
+CHECKPOINT_FOLDER = "checkpoints"
+
+TRAINING_STATE_FILES = (MODEL, OPTIMIZER, PROGRESS)
+
+
+def corpus_files(stem: str, src: str, trg: str) -> tuple[str, str]:
+    return f"{stem}.{src}.zst", f"{stem}.{trg}.zst"
+
+
+def vocabulary_files(src: str, trg: str, split: bool) -> list[str]:
+    return [f"vocab.{src}.spm", f"vocab.{trg}.spm"] if split else [JOINT_VOCABULARY]
+
+
+def best_weights(metric: str) -> str:
+    return f"{MODEL}.best-{metric}.npz"
+
+
+def final_weights(metric: str) -> str:
+    return f"final.{best_weights(metric)}"
+
+
+def decoder_config(weights: str) -> str:
+    return f"{weights}.decoder.yml"
+
+
+def weights_by_preference(metric: str = METRICS[0]) -> list[str]:
+    """Where a model directory may keep the weights to translate with, the best place first."""
+    metrics = [metric, *(other for other in METRICS if other != metric)]
+    return [*map(final_weights, metrics), *map(best_weights, metrics), MODEL]
+
+
+def model_files() -> list[str]:
+    """Everything a model directory may hold, besides its vocabulary and manifest."""
+    weights = weights_by_preference()
+    others = [MODEL_CONFIG, OPTIMIZER, PROGRESS, DEVSET_OUTPUT, TRAIN_LOG, VALID_LOG]
+    return [*weights, *map(decoder_config, weights), *others]

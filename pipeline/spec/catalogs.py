@@ -1,0 +1,58 @@
+"""Which gettext catalogs hold a language, and the packages that the demo reads."""
+
+import re
+from collections.abc import Iterable
+from pathlib import PurePosixPath
+
+CATALOG_SUFFIXES = (".po", ".mo")
+
+# The `demo` extra. The images hold these versions, so a graph can name them without having them.
+DEMO_PACKAGES = {
+    "django": "5.2.20",
+    "jupyterlab-language-pack-fr-fr": "4.5.post3",
+    "plone-app-locales": "7.0.4",
+}
+
+
+def canonical_package(name: str) -> str:
+    return re.sub(r"[-_.]+", "-", name).lower()
+
+
+def install_advice(package: str) -> str:
+    if canonical_package(package) in DEMO_PACKAGES:
+        return "Install mtgraph's `demo` extra: pip install '.[demo]' in its checkout."
+    return f"Install it: pip install {package}"
+
+
+def _locale(code: str) -> str:
+    return code.lower().replace("-", "_")
+
+
+def is_english(language: str) -> bool:
+    return _locale(language) in ("en", "eng", "en_us")
+
+
+def best_locale(language: str, locales: Iterable[str]) -> str | None:
+    """The language's own locale, else its main region's (fr_FR), else its only region's."""
+    wanted, available = _locale(language), {_locale(code): code for code in locales}
+    regions = [code for code in available if re.fullmatch(rf"{wanted}_[a-z]{{2}}", code)]
+    for code in (wanted, f"{wanted}_{wanted}", *(regions if len(regions) == 1 else ())):
+        if code in available:
+            return available[code]
+    return None
+
+
+def path_locales(name: str) -> list[str]:
+    """The parts of a catalog's relative path that could name its locale."""
+    path = PurePosixPath(name)
+    folders = list(path.parts[:-1])
+    if "LC_MESSAGES" in folders[1:]:
+        return [folders[folders.index("LC_MESSAGES", 1) - 1]]
+    return [*folders[-1:], path.stem.rpartition(".")[2]]
+
+
+def catalogs_by_path(names: Iterable[str], language: str) -> list[str]:
+    """The catalogs whose paths say that they hold `language`."""
+    locales = {name: path_locales(name) for name in names}
+    chosen = best_locale(language, sorted({code for codes in locales.values() for code in codes}))
+    return sorted(name for name, codes in locales.items() if chosen in codes)

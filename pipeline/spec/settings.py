@@ -1,0 +1,153 @@
+"""Every model, training, decoding and cleaning setting, defined once.
+
+The config schema, the steps' options and the task digests all derive from these classes. Names
+are Marian's wherever Marian has the setting.
+"""
+
+import dataclasses
+from collections.abc import Mapping
+from dataclasses import MISSING, dataclass
+from typing import Any, Self
+
+from mtgraph.pipeline.spec import values
+from mtgraph.pipeline.spec.values import Parser, boolean, choice, integer, number, updates
+
+AUTO = "auto"
+METRICS = ("chrf", "bleu-detok", "ce-mean-words")
+
+
+def setting(parse: Parser, default: Any = MISSING, *, changes_results: bool = True) -> Any:
+    """A field without a default follows the corpus and the device (training/defaults.py)."""
+    return dataclasses.field(
+        default=default, metadata={"parse": parse, "changes_results": changes_results}
+    )
+
+
+def _key(field: dataclasses.Field[Any]) -> str:
+    return field.name.replace("_", "-")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    """A group of settings. Outside Python, keys are kebab-case."""
+
+    @classmethod
+    def parsers(cls) -> dict[str, Parser]:
+        return {_key(field): field.metadata["parse"] for field in dataclasses.fields(cls)}
+
+    @classmethod
+    def reporting_keys(cls) -> set[str]:
+        """The settings that cannot change a result, and so stay out of digests."""
+        fields = dataclasses.fields(cls)
+        return {_key(field) for field in fields if not field.metadata["changes_results"]}
+
+    @classmethod
+    def select(cls, options: Mapping[str, Any]) -> dict[str, Any]:
+        """This group's share of `options`, parsed."""
+        selected = {}
+        for key, parse in cls.parsers().items():
+            if key in options:
+                try:
+                    selected[key] = parse(options[key])
+                except ValueError as error:
+                    raise ValueError(f"{key}: {error}") from None
+        return selected
+
+    @classmethod
+    def without_defaults(cls, options: Mapping[str, Any]) -> dict[str, Any]:
+        defaults = {_key(field): field.default for field in dataclasses.fields(cls)}
+        return {key: value for key, value in options.items() if value != defaults.get(key, MISSING)}
+
+    @classmethod
+    def from_options(cls, options: Mapping[str, Any]) -> Self:
+        return cls(**{key.replace("-", "_"): value for key, value in cls.select(options).items()})
+
+    def to_options(self) -> dict[str, Any]:
+        return {_key(field): getattr(self, field.name) for field in dataclasses.fields(self)}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Architecture(Settings):
+    """The shape of a Transformer. Defaults are Marian's, for model files that omit a key."""
+
+    enc_depth: int = setting(integer(1), 1)
+    dec_depth: int = setting(integer(1), 1)
+    dim_emb: int = setting(integer(4), 512)
+    transformer_heads: int = setting(integer(1), 8)
+    transformer_dim_ffn: int = setting(integer(1), 2048)
+    transformer_decoder_dim_ffn: int = setting(integer(0), 0)
+    transformer_ffn_activation: str = setting(choice("relu", "swish", "gelu"), "swish")
+    transformer_preprocess: str = setting(choice("", "n"), "")
+    transformer_postprocess: str = setting(choice("dan", "da"), "dan")
+    transformer_postprocess_emb: str = setting(choice("d", "nd", ""), "d")
+    transformer_postprocess_top: str = setting(choice("", "n"), "")
+    tied_embeddings: bool = setting(boolean, False)
+    tied_embeddings_src: bool = setting(boolean, False)
+    tied_embeddings_all: bool = setting(boolean, False)
+    output_omit_bias: bool = setting(boolean, False)
+
+    def __post_init__(self) -> None:
+        check_width(self.dim_emb, self.transformer_heads)
+
+    @property
+    def shares_embeddings(self) -> bool:
+        return self.tied_embeddings_all or self.tied_embeddings_src
+
+    @property
+    def ties_output(self) -> bool:
+        return self.tied_embeddings_all or self.tied_embeddings
+
+
+def check_width(dim_emb: int, heads: int) -> None:
+    if dim_emb % 2 or dim_emb % heads:
+        raise ValueError(
+            f"dim-emb ({dim_emb}) must be even and a multiple of transformer-heads ({heads})"
+        )
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrainingSettings(Settings):
+    after: str = setting(values.duration)
+    early_stopping: int = setting(integer(0), 10)
+    mini_batch_words: int = setting(integer(1))
+    maxi_batch: int = setting(integer(1), 100)
+    max_length: int = setting(integer(2), 200)
+    learn_rate: float = setting(number())
+    lr_warmup: int = setting(updates())
+    lr_decay_inv_sqrt: int = setting(updates())
+    lr_decay_linear: float = setting(number(0, 1), 0.0)
+    optimizer_params: tuple[float, ...] = setting(values.adam_parameters)
+    clip_norm: float = setting(number(), 1.0)
+    exponential_smoothing: float = setting(number(0, 1), 1e-4)
+    label_smoothing: float = setting(number(0, 0.9), 0.1)
+    transformer_dropout: float = setting(number(0, 0.9))
+    transformer_dropout_attention: float = setting(number(0, 0.9), 0.0)
+    transformer_dropout_ffn: float = setting(number(0, 0.9), 0.0)
+    precision: str = setting(choice("float32", "bfloat16"))
+    seed: int = setting(integer(0), 1)
+    valid_freq: int = setting(updates(1))
+    beam_size: int = setting(integer(1), 1)
+    save_freq: int = setting(updates(1), changes_results=False)
+    disp_freq: int = setting(updates(1), 100, changes_results=False)
+
+
+@dataclass(frozen=True, kw_only=True)
+class DecodingSettings(Settings):
+    beam_size: int = setting(integer(1), 4)
+    normalize: float = setting(number(), 1.0)
+    max_length_factor: float = setting(number(0.1, 100), 3.0)
+    max_length: int = setting(integer(2), 200)
+    mini_batch_words: int = setting(integer(1), 2000)
+
+
+@dataclass(frozen=True, kw_only=True)
+class CleaningSettings(Settings):
+    max_characters: int = setting(integer(1), 2000)
+    max_length_ratio: float = setting(number(1), 3.0)
+
+
+@dataclass(frozen=True, kw_only=True)
+class VocabularySettings(Settings):
+    spm_vocab_size: int = setting(integer(0), 0)
+    spm_vocab_split: bool = setting(boolean, False)
+    spm_sample_size: int = setting(integer(1), 2_000_000)

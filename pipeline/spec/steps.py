@@ -1,0 +1,21 @@
+"""The steps that tasks run."""
+
+# A step's version enters the digest of its tasks. Raise it when the step's results change, a
+# changed default included; tests/pipeline/test_golden.py catches a forgotten one.
+STEP_VERSIONS = {
+    "import-files": 1,
+    "import-gettext": 1,
+    "clean-corpus": 1,
+    "merge-corpus": 1,
+    "build-vocab": 1,
+    "train": 1,
+    "republish": 1,
+    "evaluate": 1,
+    "export": 1,
+}
+
+STEP_COMMAND = ("python", "-m", "mtgraph.pipeline")
+
+# Runners find a step's warnings and errors in its log by these marks.
+WARNING_MARK = "[warn] "
+ERROR_MARK = "[error] "

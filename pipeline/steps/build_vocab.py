@@ -1,0 +1,20 @@
+"""Train the SentencePiece vocabulary."""
+
+import argparse
+from pathlib import Path
+
+from mtgraph.pipeline.io.corpus import pair_files
+from mtgraph.pipeline.spec.settings import VocabularySettings
+from mtgraph.pipeline.steps.options import add_settings
+from mtgraph.pipeline.vocab.building import build_vocabulary
+
+
+def add_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--corpus", type=Path, required=True)
+    add_settings(parser, VocabularySettings)
+
+
+def run(options: argparse.Namespace) -> None:
+    corpus = pair_files(options.corpus, options.src, options.trg)
+    settings = VocabularySettings.from_options(vars(options))
+    build_vocabulary(corpus, options.src, options.trg, settings, options.output)

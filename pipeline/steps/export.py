@@ -1,0 +1,38 @@
+"""Make a self-contained folder to translate with, in mtgraph or in Marian."""
+
+import argparse
+import dataclasses
+from pathlib import Path
+
+from mtgraph.pipeline.io.files import link_or_copy
+from mtgraph.pipeline.io.logs import log
+from mtgraph.pipeline.spec import artifacts
+from mtgraph.pipeline.spec.settings import DecodingSettings
+from mtgraph.pipeline.steps.options import add_best_model, add_settings
+from mtgraph.pipeline.store.directory import open_model, write_decoder_config
+from mtgraph.pipeline.store.integrity import write_manifest
+
+
+def add_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--model", type=Path, required=True)
+    add_best_model(parser)
+    add_settings(parser, DecodingSettings)
+
+
+def run(options: argparse.Namespace) -> None:
+    languages, output = (options.src, options.trg), options.output
+    model = open_model(options.model, languages)
+    fingerprints = model.vocabularies.fingerprints
+    weights = dataclasses.replace(
+        model.weights, languages=languages, vocabulary_fingerprints=fingerprints
+    )
+    # Decoders look for the first name, and mozilla/translations' tools for the second.
+    plain, final = output / artifacts.MODEL, output / artifacts.final_weights(options.best_model)
+    weights.save(plain)
+    link_or_copy(plain, final)
+    model.vocabularies.save(output, *languages)
+    vocabulary = artifacts.vocabulary_files(*languages, model.vocabularies.split)
+    for path in (plain, final):
+        write_decoder_config(path, vocabulary, DecodingSettings.from_options(vars(options)))
+    write_manifest(output, *languages)
+    log.info(f"Exported the {options.src}-{options.trg} model")

@@ -1,0 +1,43 @@
+"""Run one step. A step is a module with `add_options(parser)` and `run(options)`."""
+
+import argparse
+import importlib
+import logging
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from mtgraph.pipeline.io.logs import log, logging_to
+from mtgraph.pipeline.spec import values
+from mtgraph.pipeline.spec.artifacts import OUTPUT_FOLDER
+from mtgraph.pipeline.spec.errors import EXIT_FAILED, MtgraphError, describe_os_error
+from mtgraph.pipeline.spec.steps import STEP_COMMAND, STEP_VERSIONS
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    arguments = sys.argv[1:] if arguments is None else arguments
+    chooser = argparse.ArgumentParser(prog=" ".join(STEP_COMMAND))
+    chooser.add_argument("step", choices=STEP_VERSIONS)
+    name = chooser.parse_args(arguments[:1]).step
+    step = importlib.import_module(f"mtgraph.pipeline.steps.{name.replace('-', '_')}")
+
+    parser = argparse.ArgumentParser(
+        prog=f"{chooser.prog} {name}", description=step.__doc__, allow_abbrev=False
+    )
+    parser.add_argument("--src", required=True, type=values.language)
+    parser.add_argument("--trg", required=True, type=values.language)
+    parser.add_argument("--output", type=Path, default=Path(OUTPUT_FOLDER))
+    step.add_options(parser)
+    options = parser.parse_args(arguments[1:])
+
+    with logging_to(logging.StreamHandler(sys.stdout)):
+        try:
+            options.output.mkdir(parents=True, exist_ok=True)
+            step.run(options)
+        except MtgraphError as error:
+            log.error(error)
+            return error.exit_status
+        except OSError as error:
+            log.error(f"{describe_os_error(error)}. Put that right, then run the task again.")
+            return EXIT_FAILED
+    return 0

@@ -1,0 +1,26 @@
+"""Options that several steps share."""
+
+import argparse
+import json
+from pathlib import Path
+
+from mtgraph.pipeline.spec.settings import METRICS, Settings
+
+
+def add_settings(parser: argparse.ArgumentParser, *groups: type[Settings]) -> None:
+    """One option per setting. Those not given stay out of the parsed namespace."""
+    for group in groups:
+        for key, parse in group.parsers().items():
+            parser.add_argument(f"--{key}", dest=key, type=parse, default=argparse.SUPPRESS)
+
+
+def add_best_model(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--best-model", choices=METRICS, default=METRICS[0])
+
+
+def add_pretrained(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--pretrained", type=Path, help="the folder of a pretrained model")
+    parser.add_argument("--weights", help="the name of its weights file")
+    parser.add_argument(
+        "--sha256", type=json.loads, default={}, help="its files' checksums, as a JSON object"
+    )

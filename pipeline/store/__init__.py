@@ -1,0 +1,1 @@
+"""Model directories in Marian's layout, without torch."""

@@ -1,0 +1,155 @@
+"""Open any model directory, mtgraph's or Marian's."""
+
+import contextlib
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path, PureWindowsPath
+from typing import Any
+
+import yaml
+
+from mtgraph.pipeline.io.files import write_text
+from mtgraph.pipeline.spec import artifacts
+from mtgraph.pipeline.spec.errors import MtgraphError
+from mtgraph.pipeline.spec.settings import DecodingSettings
+from mtgraph.pipeline.store.integrity import read_manifest, verify_hashes
+from mtgraph.pipeline.store.weights import Weights
+from mtgraph.pipeline.vocab.vocabulary import Vocabularies
+
+Languages = tuple[str, str]
+
+
+@dataclass(frozen=True)
+class StoredModel:
+    """Weights and vocabularies that have been checked against each other."""
+
+    path: Path
+    weights: Weights
+    vocabularies: Vocabularies
+    languages: Languages | None
+    decoding: DecodingSettings
+
+    def check_direction(self, src: str, trg: str) -> None:
+        if self.languages and self.languages != (src, trg):
+            raise MtgraphError(
+                f"{self.path} translates {self.languages[0]} to {self.languages[1]}, but this "
+                f"task needs {src} to {trg}. Use a model of that direction, or `mode: init`."
+            )
+
+
+def open_model(location: Path, languages: Languages | None = None) -> StoredModel:
+    """Open a model directory's best weights, or one weights file in it.
+
+    `languages` names the two files of a split vocabulary, where the caller knows them.
+    """
+    path = _find_weights(location)
+    folder = path.parent
+    manifest = read_manifest(folder)
+
+    def verify(*paths: Path) -> None:
+        files = manifest.files if manifest else {}
+        verify_hashes(folder, {p.name: files[p.name].sha256 for p in paths if p.name in files})
+
+    verify(path)
+    weights = Weights.load(path)
+    decoder_config = read_yaml(path.with_name(artifacts.decoder_config(path.name)))
+    listed = decoder_config.get("vocabs") or read_yaml(folder / artifacts.MODEL_CONFIG).get(
+        "vocabs"
+    )
+    listed = [str(name) for name in listed] if isinstance(listed, list) else []
+    recorded = (manifest.src, manifest.trg) if manifest else weights.languages
+    recorded = recorded or _languages_in_names(listed)
+
+    source, target = _find_vocabularies(folder, languages or recorded, listed)
+    verify(source, target)
+    vocabularies = Vocabularies.load(source, target)
+    weights.check_vocabularies(vocabularies, path)
+    return StoredModel(path, weights, vocabularies, recorded, _decoding_settings(decoder_config))
+
+
+def read_yaml(path: Path) -> dict[str, Any]:
+    """One of a model's YAML files; empty if it is absent."""
+    if not path.is_file():
+        return {}
+    try:
+        return dict(yaml.safe_load(path.read_bytes()) or {})
+    except (TypeError, ValueError, yaml.YAMLError):
+        raise MtgraphError(f"{path} is not a YAML mapping. Copy the model again.") from None
+
+
+def write_decoder_config(weights: Path, vocabulary: list[str], settings: DecodingSettings) -> None:
+    """Write what `marian-decoder -c` needs, with paths that hold wherever the folder goes."""
+    config = {
+        "relative-paths": True,
+        "models": [weights.name],
+        "vocabs": [vocabulary[0], vocabulary[-1]],
+        **settings.to_options(),
+        "max-length-crop": True,
+        "word-penalty": 0,
+        "mini-batch": 32,
+        "maxi-batch": 100,
+        "maxi-batch-sort": "src",
+    }
+    path = weights.with_name(artifacts.decoder_config(weights.name))
+    write_text(path, yaml.safe_dump(config, sort_keys=False))
+
+
+def _find_weights(location: Path) -> Path:
+    if location.is_file():
+        return location
+    if not location.is_dir():
+        raise MtgraphError(f"{location} does not exist. Give a model directory.")
+    for name in artifacts.weights_by_preference():
+        if (location / name).is_file():
+            return location / name
+    others = [path for path in sorted(location.glob("*.npz")) if ".optimizer." not in path.name]
+    if len(others) == 1:
+        return others[0]
+    if others:
+        names = ", ".join(path.name for path in others)
+        raise MtgraphError(f"{location} holds several models ({names}). Name one of those files.")
+    raise MtgraphError(f"{location} holds no {artifacts.MODEL}. Give a model directory.")
+
+
+def _file_name(listed: str) -> str:
+    # Marian lists paths of the machine that trained the model; this splits on either slash.
+    return PureWindowsPath(listed).name
+
+
+def _languages_in_names(listed: list[str]) -> Languages | None:
+    matches = [re.fullmatch(r"vocab\.([a-z]{2}(?:[-_]\w+)?)\.spm", _file_name(n)) for n in listed]
+    codes = [match[1] for match in matches if match]
+    return (codes[0], codes[1]) if len(set(codes)) == len(listed) == 2 else None
+
+
+def _find_vocabularies(
+    folder: Path, languages: Languages | None, listed: list[str]
+) -> tuple[Path, Path]:
+    everything = sorted(folder.glob("*.spm"))
+    candidates = [
+        [folder / artifacts.JOINT_VOCABULARY],
+        [folder / name for name in artifacts.vocabulary_files(*languages, split=True)]
+        if languages
+        else [],
+        [folder / _file_name(name) for name in listed],
+        everything if len(everything) == 1 else [],
+        [folder / name for name in listed],
+    ]
+    for paths in candidates:
+        if paths and all(path.is_file() for path in paths):
+            return paths[0], paths[-1]
+    raise MtgraphError(
+        f"{folder}: cannot tell which vocabulary the model reads and which it writes. Put "
+        f"{artifacts.JOINT_VOCABULARY} there, or list the source's and the target's .spm file "
+        f"under `vocabs` in {artifacts.MODEL_CONFIG}."
+    )
+
+
+def _decoding_settings(config: Mapping[str, Any]) -> DecodingSettings:
+    usable: dict[str, Any] = {}
+    for key, value in config.items():
+        # Marian writes 0 for "no limit" and the like; the default serves there.
+        with contextlib.suppress(ValueError):
+            usable |= DecodingSettings.select({key: value})
+    return DecodingSettings.from_options(usable)

@@ -1,0 +1,35 @@
+"""Write and check a model directory's checksums."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+from mtgraph.pipeline.io.files import file_sha256, write_text
+from mtgraph.pipeline.spec.artifacts import MANIFEST
+from mtgraph.pipeline.spec.errors import MtgraphError
+from mtgraph.pipeline.spec.manifest import FileRecord, Manifest
+
+
+def write_manifest(folder: Path, src: str, trg: str) -> None:
+    """Call this last: a directory with a manifest is a whole one."""
+    files = {
+        path.name: FileRecord(path.stat().st_size, file_sha256(path))
+        for path in sorted(folder.iterdir())
+        if path.is_file() and path.name != MANIFEST and not path.name.startswith(".")
+    }
+    write_text(folder / MANIFEST, Manifest(src, trg, files).to_json())
+
+
+def read_manifest(folder: Path) -> Manifest | None:
+    path = folder / MANIFEST
+    return Manifest.parse(path.read_bytes(), path) if path.is_file() else None
+
+
+def verify_hashes(folder: Path, hashes: Mapping[str, str]) -> None:
+    for name, expected in hashes.items():
+        if not (folder / name).is_file():
+            raise MtgraphError(f"{folder / name} is missing. Copy the model again.")
+        if file_sha256(folder / name) != expected:
+            raise MtgraphError(
+                f"{folder / name} does not match its SHA-256 checksum: it was damaged or "
+                "replaced. Copy the model again."
+            )

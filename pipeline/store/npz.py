@@ -1,0 +1,64 @@
+"""Marian's npz container: float arrays, and text in arrays named `special:...`."""
+
+import json
+import zipfile
+import zlib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mtgraph.pipeline.io.files import atomic_writer
+from mtgraph.pipeline.spec.errors import MtgraphError
+from mtgraph.pipeline.spec.manifest import check_format
+
+Array = NDArray[Any]
+
+# What only mtgraph needs. Marian skips arrays whose names start with "special:".
+OWN_RECORD = "special:mtgraph.json"
+
+
+def text_array(text: str) -> Array:
+    # Exactly one NUL: CTranslate2's converter fails on more.
+    return np.frombuffer(text.encode() + b"\0", dtype=np.int8)
+
+
+def array_text(array: Array) -> str:
+    return array.tobytes().rstrip(b"\0").decode(errors="replace")
+
+
+def pop_own_record(arrays: dict[str, Array], supported: int, path: Path) -> dict[str, Any] | None:
+    """None for a file that Marian wrote."""
+    if OWN_RECORD not in arrays:
+        return None
+    record = json.loads(array_text(arrays.pop(OWN_RECORD)))
+    check_format(record.get("format"), supported, path)
+    return record
+
+
+def read_arrays(path: Path) -> dict[str, Array]:
+    try:
+        with zipfile.ZipFile(path) as archive:
+            return {
+                name.removesuffix(".npy"): np.lib.format.read_array(
+                    archive.open(name), allow_pickle=False
+                )
+                for name in archive.namelist()
+            }
+    except (EOFError, ValueError, NotImplementedError, zipfile.BadZipFile, zlib.error) as error:
+        raise MtgraphError(
+            f"{path} is not a whole npz file of plain arrays ({error}). Copy the model again."
+        ) from None
+
+
+def write_arrays(path: Path, arrays: Mapping[str, Array]) -> None:
+    # Not numpy.savez, which always writes the zip64 headers that Marian's reader misreads.
+    # ZipInfo's fixed date makes equal arrays give equal files.
+    with atomic_writer(path) as stream, zipfile.ZipFile(stream, "w") as archive:
+        for name, array in arrays.items():
+            entry = zipfile.ZipInfo(f"{name}.npy")
+            entry.file_size = array.nbytes
+            with archive.open(entry, "w") as member:
+                np.lib.format.write_array(member, np.ascontiguousarray(array), allow_pickle=False)

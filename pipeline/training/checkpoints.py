@@ -1,0 +1,78 @@
+"""Checkpoints that survive a kill at any moment.
+
+Each is a whole model directory under `checkpoints/<update>`, with its manifest written last.
+Older ones go only once a newer one is whole. The last one becomes the output folder itself.
+"""
+
+import re
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+
+from mtgraph.pipeline.io.earlier_runs import EarlierRuns
+from mtgraph.pipeline.io.files import copy_file, link_or_copy
+from mtgraph.pipeline.io.logs import log
+from mtgraph.pipeline.spec.artifacts import CHECKPOINT_FOLDER, MANIFEST, TRAINING_STATE_FILES
+from mtgraph.pipeline.spec.errors import MtgraphError, TransientError
+from mtgraph.pipeline.spec.manifest import Manifest
+from mtgraph.pipeline.store.directory import Languages
+from mtgraph.pipeline.store.integrity import verify_hashes, write_manifest
+
+# The newest, and one to fall back on if it is damaged later.
+_KEPT = 2
+_CHECKPOINT_MANIFEST = re.compile(rf"{CHECKPOINT_FOLDER}/(\d+)/{re.escape(MANIFEST)}")
+
+
+def mirror(source: Path, destination: Path) -> None:
+    """Give `destination` the files of a model directory, all but the manifest."""
+    for path in sorted(source.iterdir()):
+        if path.is_file() and path.name != MANIFEST and not path.name.startswith("."):
+            # Logs are the only files that grow in place.
+            (copy_file if path.suffix == ".log" else link_or_copy)(path, destination / path.name)
+
+
+def publish_checkpoint(working: Path, output: Path, update: int, languages: Languages) -> None:
+    folder = output / CHECKPOINT_FOLDER / str(update)
+    mirror(working, folder)
+    write_manifest(folder, *languages)
+    for older in sorted(folder.parent.iterdir(), key=lambda path: int(path.name))[:-_KEPT]:
+        shutil.rmtree(older)
+
+
+def publish_final(working: Path, output: Path, languages: Languages) -> None:
+    mirror(working, output)
+    write_manifest(output, *languages)
+    shutil.rmtree(output / CHECKPOINT_FOLDER, ignore_errors=True)
+
+
+def whole_checkpoints(runs: EarlierRuns, staging: Path) -> Iterator[int]:
+    """Put each checkpoint that verifies into `staging`, the newest first, and yield its run id."""
+    for run_id in reversed(range(runs.run_id)):
+        names = runs.names(run_id)
+        matches = filter(None, map(_CHECKPOINT_MANIFEST.fullmatch, names))
+        manifests = [match[0] for match in sorted(matches, key=lambda match: -int(match[1]))]
+        if MANIFEST in names:
+            manifests.insert(0, MANIFEST)
+        if not manifests:
+            log.info(f"[resume] Run {run_id} left no checkpoint")
+        for name in manifests:
+            shutil.rmtree(staging, ignore_errors=True)
+            try:
+                _stage(runs, run_id, name.removesuffix(MANIFEST), staging)
+            except TransientError:
+                raise
+            except (FileNotFoundError, MtgraphError) as error:
+                log.warning(f"Passing over {name} of run {run_id}: {error}")
+            else:
+                yield run_id
+    shutil.rmtree(staging, ignore_errors=True)
+
+
+def _stage(runs: EarlierRuns, run_id: int, prefix: str, staging: Path) -> None:
+    runs.fetch(run_id, prefix + MANIFEST, staging / MANIFEST)
+    manifest = Manifest.parse((staging / MANIFEST).read_bytes(), MANIFEST)
+    if missing := [name for name in TRAINING_STATE_FILES if name not in manifest.files]:
+        raise MtgraphError(f"it has no {', '.join(missing)}")
+    for name, record in manifest.files.items():
+        runs.fetch(run_id, prefix + name, staging / name)
+        verify_hashes(staging, {name: record.sha256})

@@ -1,0 +1,107 @@
+"""Resolve the settings that a config leaves out, from the corpus and the device."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+
+from mtgraph.pipeline.model.device import has_fast_bfloat16
+from mtgraph.pipeline.spec.errors import MtgraphError
+from mtgraph.pipeline.spec.settings import Architecture, TrainingSettings
+from mtgraph.pipeline.spec.values import split_duration
+from mtgraph.pipeline.vocab.vocabulary import Vocabularies
+
+
+@dataclass(frozen=True)
+class _Recipe:
+    up_to_tokens: float
+    depth: int
+    width: int
+    batch_words: int
+    epochs: int
+    dropout: float
+
+
+_RECIPES = {
+    "cpu": (
+        _Recipe(2e5, depth=2, width=128, batch_words=800, epochs=30, dropout=0.1),
+        _Recipe(2e6, depth=3, width=128, batch_words=1200, epochs=15, dropout=0.1),
+        _Recipe(math.inf, depth=3, width=256, batch_words=2000, epochs=10, dropout=0.1),
+    ),
+    "cuda": (
+        _Recipe(2e5, depth=2, width=128, batch_words=800, epochs=60, dropout=0.2),
+        _Recipe(2e6, depth=4, width=256, batch_words=4000, epochs=80, dropout=0.3),
+        _Recipe(2e7, depth=6, width=512, batch_words=8000, epochs=60, dropout=0.3),
+        _Recipe(math.inf, depth=6, width=512, batch_words=16000, epochs=30, dropout=0.1),
+    ),
+}
+# A fresh optimizer at the full rate would wreck what the weights have learnt.
+_FINE_TUNING_RATE_SHARE = 0.25
+
+
+def _recipe(tokens: int, device: torch.device) -> _Recipe:
+    return next(recipe for recipe in _RECIPES[device.type] if tokens <= recipe.up_to_tokens)
+
+
+def resolve_architecture(
+    options: Mapping[str, Any], vocabularies: Vocabularies, tokens: int, device: torch.device
+) -> Architecture:
+    recipe = _recipe(tokens, device)
+    multiple = math.lcm(2, options.get("transformer-heads", 1))
+    width = options.get("dim-emb", math.ceil(recipe.width / multiple) * multiple)
+    # Naming one kind of tying asks for that kind, and not for the default's.
+    tied = not any(key.startswith("tied-embeddings") for key in options)
+    automatic = {
+        "enc-depth": recipe.depth,
+        "dec-depth": recipe.depth,
+        "dim-emb": width,
+        "transformer-dim-ffn": 4 * width,
+        "transformer-heads": math.gcd(width, 8 if width >= 512 else 4),
+        "transformer-ffn-activation": "relu",
+        "tied-embeddings": tied or options.get("tied-embeddings-all") is False,
+        "tied-embeddings-all": tied and not vocabularies.split,
+    }
+    architecture = Architecture.from_options(automatic | dict(options))
+    if architecture.shares_embeddings and len(set(vocabularies.fingerprints)) > 1:
+        raise MtgraphError(
+            "tied-embeddings-all and tied-embeddings-src need a joint vocabulary. "
+            "Remove them, or set spm-vocab-split to false."
+        )
+    return architecture
+
+
+def resolve_training(
+    options: Mapping[str, Any],
+    architecture: Architecture,
+    tokens: int,
+    device: torch.device,
+    *,
+    fine_tuning: bool = False,
+    updates_done: int = 0,
+) -> TrainingSettings:
+    recipe = _recipe(tokens, device)
+    words = options.get("mini-batch-words", recipe.batch_words)
+    epoch = math.ceil(tokens / words)
+    after = options.get("after", f"{updates_done + recipe.epochs * epoch}u")
+    budget, unit = split_duration(after)
+    updates = {"u": budget, "e": budget * epoch, "t": budget // words}[unit] or 10**9
+    warmup = options.get("lr-warmup", min(4000, max(min(300, updates // 4), updates // 20)))
+    # Wider and deeper models need smaller steps.
+    depth = architecture.enc_depth + architecture.dec_depth
+    rate = min(0.005, 0.004 * (128 / architecture.dim_emb) * min(1.0, 6 / depth) ** 0.5)
+    valid_freq = options.get("valid-freq", min(5000, max(100, round(updates / 8, -2))))
+    automatic = {
+        "after": after,
+        "mini-batch-words": words,
+        "learn-rate": float(f"{rate * (_FINE_TUNING_RATE_SHARE if fine_tuning else 1):.2g}"),
+        "lr-warmup": warmup,
+        "lr-decay-inv-sqrt": 0 if options.get("lr-decay-linear") else max(1000, 2 * warmup),
+        "optimizer-params": [0.9, 0.98, 1e-9, 0.05],
+        "transformer-dropout": recipe.dropout,
+        "precision": "bfloat16" if has_fast_bfloat16(device) else "float32",
+        "valid-freq": int(valid_freq),
+        "save-freq": min(int(valid_freq), 500 if device.type == "cpu" else 5000),
+    }
+    return TrainingSettings.from_options(automatic | dict(options))

@@ -1,0 +1,36 @@
+"""What a training is asked to do."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from mtgraph.pipeline.io.corpus import PairFiles
+from mtgraph.pipeline.spec.settings import METRICS
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrainingJob:
+    src: str
+    trg: str
+    corpus: PairFiles
+    devset: PairFiles
+    output: Path
+    scratch: Path
+    # The architecture and training settings that were given; the others are automatic.
+    options: Mapping[str, Any] = field(default_factory=dict)
+    best_metric: str = METRICS[0]
+    # A training starts from one of these two: a folder with a vocabulary, or a model's weights.
+    vocabulary: Path | None = None
+    pretrained: Path | None = None
+    # Whether to take the pretrained model's optimizer, schedule and position too.
+    continues: bool = False
+
+    @property
+    def languages(self) -> tuple[str, str]:
+        return self.src, self.trg
+
+    @property
+    def working_folder(self) -> Path:
+        """The model directory as it stands between checkpoints."""
+        return self.scratch / "model"

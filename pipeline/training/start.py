@@ -1,0 +1,213 @@
+"""Where a training starts: an earlier run, a pretrained model, or nothing."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from mtgraph.pipeline.io.corpus import read_pairs
+from mtgraph.pipeline.io.earlier_runs import EarlierRuns
+from mtgraph.pipeline.io.files import copy_file
+from mtgraph.pipeline.io.logs import log
+from mtgraph.pipeline.model.parameters import ParameterLayout
+from mtgraph.pipeline.spec import artifacts
+from mtgraph.pipeline.spec.cores import usable_cores
+from mtgraph.pipeline.spec.errors import MtgraphError
+from mtgraph.pipeline.spec.settings import METRICS, Architecture, TrainingSettings
+from mtgraph.pipeline.store.directory import StoredModel, open_model
+from mtgraph.pipeline.training import checkpoints, defaults
+from mtgraph.pipeline.training.batches import Batches, Position
+from mtgraph.pipeline.training.job import TrainingJob
+from mtgraph.pipeline.training.optimizer import Optimizer
+from mtgraph.pipeline.training.progress import Progress
+from mtgraph.pipeline.training.state import SavedTraining, TrainingState
+from mtgraph.pipeline.training.tokens import TokenizedCorpus, tokenize
+from mtgraph.pipeline.training.validation import Validator
+from mtgraph.pipeline.vocab.vocabulary import Vocabularies
+
+
+@dataclass(frozen=True)
+class Start:
+    state: TrainingState
+    corpus: TokenizedCorpus
+    # Lines for the training log, which cannot be opened until an earlier one is in place.
+    notes: list[str]
+
+
+def find_start(
+    job: TrainingJob, runs: EarlierRuns | None, validator: Validator, device: torch.device
+) -> Start:
+    """Also fills the job's working folder. The task's own checkpoint wins over everything."""
+    starter = _Starter(job, validator, device)
+    start = starter.resume(runs) if runs else None
+    if start:
+        return start
+    start = starter.go_on() if job.continues else starter.begin()
+    start.state.vocabularies.save(job.working_folder, *job.languages)
+    if runs:
+        start.notes.insert(0, "[resume] Starting afresh: no earlier run has a usable checkpoint")
+    return start
+
+
+class _Starter:
+    def __init__(self, job: TrainingJob, validator: Validator, device: torch.device) -> None:
+        self._job, self._validator, self._device = job, validator, device
+        self._given = TrainingSettings.select(job.options)
+        self._corpora: dict[int, TokenizedCorpus] = {}
+        self._parent: StoredModel | None = None
+        if job.pretrained:
+            self._parent = open_model(job.pretrained, job.languages)
+            if job.continues:
+                self._parent.check_direction(*job.languages)
+            _check_architecture(self._parent, Architecture.select(job.options))
+            self._vocabularies = self._parent.vocabularies
+        elif job.vocabulary:
+            split = not (job.vocabulary / artifacts.JOINT_VOCABULARY).exists()
+            names = artifacts.vocabulary_files(*job.languages, split)
+            paths = [job.vocabulary / name for name in names]
+            self._vocabularies = Vocabularies.load(paths[0], paths[-1])
+        else:
+            raise MtgraphError("A training needs a vocabulary or a pretrained model.")
+
+    def begin(self) -> Start:
+        parent, device = self._parent, self._device
+        corpus = self._corpus(self._given)
+        tokens = len(corpus.target.tokens)
+        if parent:
+            architecture = parent.weights.architecture
+        else:
+            given = Architecture.select(self._job.options)
+            architecture = defaults.resolve_architecture(given, self._vocabularies, tokens, device)
+        settings = defaults.resolve_training(
+            self._given, architecture, tokens, device, fine_tuning=parent is not None
+        )
+        layout = ParameterLayout(architecture, self._vocabularies.sizes)
+        row = layout.join(parent.weights.arrays) if parent else layout.initialize(settings.seed)
+        state = self._state(layout, settings, Optimizer.start(row.to(device)), Progress(), corpus)
+        origin = f"the weights in {parent.path.name}" if parent else "random weights"
+        return Start(state, corpus, [f"Starting from {origin}"])
+
+    def go_on(self) -> Start:
+        """Continue the pretrained model's training. Settings left out are the parent's."""
+        assert self._parent
+        saved = SavedTraining.load(self._parent, self._device)
+        progress, options = saved.progress, saved.options | self._given
+        corpus = self._corpus(options)
+        notes = [f"Continuing the pretrained model's training at update {progress.updates}"]
+        same_order = (
+            saved.batch_order == Batches(corpus, self._settings(saved, options)).fingerprint
+        )
+        if not same_order:
+            progress.position = Position(progress.position.epoch)
+            progress.epoch_updates = progress.epoch_sentences = 0
+            cause = (
+                "corpus or its batching has changed" if saved.batch_order else "order was Marian's"
+            )
+            notes.append(f"[data] The position restarts, since the {cause}")
+        if "after" in options and progress.spent_share(options["after"], len(corpus)) >= 1:
+            if "after" in self._given:
+                log.warning(
+                    f"The pretrained model is at update {progress.updates} and has already "
+                    f"reached `after: {options['after']}`. Raise it to train further."
+                )
+            else:
+                del options["after"]
+        settings = self._settings(saved, options)
+        self._carry_over(self._parent.path.parent, saved, settings)
+        state = self._state(saved.layout, settings, saved.optimizer, progress, corpus)
+        return Start(state, corpus, notes)
+
+    def resume(self, runs: EarlierRuns) -> Start | None:
+        job = self._job
+        staging = job.scratch / "staging"
+        for run_id in checkpoints.whole_checkpoints(runs, staging):
+            saved = SavedTraining.load(open_model(staging / artifacts.MODEL), self._device)
+            reporting = TrainingSettings.reporting_keys() & set(self._given)
+            options = saved.options | {key: self._given[key] for key in reporting}
+            settings, corpus = TrainingSettings.from_options(options), self._corpus(options)
+            state = self._state(saved.layout, settings, saved.optimizer, saved.progress, corpus)
+            if (saved.batch_order, saved.devset) != (state.batch_order, state.devset) or (
+                saved.model.vocabularies.fingerprints != self._vocabularies.fingerprints
+            ):
+                log.warning(f"Passing over a checkpoint of run {run_id}: the data has changed.")
+                continue
+            checkpoints.mirror(staging, job.working_folder)
+            notes = [f"[resume] Resuming from run {run_id} at update {saved.progress.updates}"]
+            if saved.threads and saved.threads <= usable_cores():
+                state.threads = saved.threads
+            elif self._device.type == "cpu":
+                notes.append(
+                    f"[resume] This machine lacks the {saved.threads} cores that run {run_id} "
+                    "used, so results may differ in their last digits"
+                )
+            return Start(state, corpus, notes)
+        return None
+
+    def _corpus(self, options: dict[str, Any]) -> TokenizedCorpus:
+        limit = options.get("max-length", TrainingSettings.max_length)
+        if limit not in self._corpora:
+            folder = self._job.scratch / f"tokens-{limit}"
+            pairs = read_pairs(self._job.corpus)
+            self._corpora[limit] = tokenize(pairs, self._vocabularies, limit, folder)
+        return self._corpora[limit]
+
+    def _settings(self, saved: SavedTraining, options: dict[str, Any]) -> TrainingSettings:
+        # The parent's precision suited the parent's machine.
+        kept = {key: v for key, v in options.items() if key != "precision" or key in self._given}
+        return defaults.resolve_training(
+            kept,
+            saved.layout.architecture,
+            len(self._corpus(options).target.tokens),
+            self._device,
+            updates_done=saved.progress.updates,
+        )
+
+    def _carry_over(self, folder: Path, saved: SavedTraining, settings: TrainingSettings) -> None:
+        """Keep the parent's logs, and its best models if their scores can still be compared."""
+        progress, working = saved.progress, self._job.working_folder
+        names = [artifacts.TRAIN_LOG, artifacts.VALID_LOG]
+        best = [artifacts.best_weights(metric) for metric in METRICS]
+        if saved.devset == self._validator.fingerprint and all((folder / n).exists() for n in best):
+            names += [*best, artifacts.DEVSET_OUTPUT]
+            if progress.stalled.get(self._job.best_metric, 0) >= settings.early_stopping:
+                progress.stalled = dict.fromkeys(progress.stalled, 0)
+        else:
+            progress.best, progress.stalled, progress.validated_at = {}, {}, None
+        for name in names:
+            if (folder / name).exists():
+                copy_file(folder / name, working / name)
+
+    def _state(
+        self,
+        layout: ParameterLayout,
+        settings: TrainingSettings,
+        optimizer: Optimizer,
+        progress: Progress,
+        corpus: TokenizedCorpus,
+    ) -> TrainingState:
+        return TrainingState(
+            self._job.languages,
+            self._vocabularies,
+            layout,
+            settings,
+            optimizer,
+            progress,
+            Batches(corpus, settings).fingerprint,
+            self._validator.fingerprint,
+            torch.get_num_threads(),
+        )
+
+
+def _check_architecture(parent: StoredModel, given: dict[str, Any]) -> None:
+    stored = parent.weights.architecture.to_options()
+    differences = [
+        f"{key} is {stored[key]!r} in the model and {value!r} in the config"
+        for key, value in given.items()
+        if stored[key] != value
+    ]
+    if differences:
+        raise MtgraphError(
+            f"The pretrained model has another architecture: {'; '.join(differences)}. "
+            "Leave those settings out, and the model's own apply."
+        )

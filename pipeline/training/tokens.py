@@ -1,0 +1,112 @@
+"""A corpus as token ids in memory-mapped files."""
+
+import contextlib
+import hashlib
+import itertools
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from mtgraph.pipeline.io.corpus import Pair
+from mtgraph.pipeline.io.logs import log
+from mtgraph.pipeline.model.packing import Packed
+from mtgraph.pipeline.spec.errors import MtgraphError
+from mtgraph.pipeline.vocab.vocabulary import Vocabularies, Vocabulary
+
+Indices = NDArray[np.int64]
+
+_PAIRS_AT_ONCE = 20_000
+_WORRYING_UNKNOWN_SHARE = 0.02
+
+
+@dataclass(frozen=True)
+class TokenizedSide:
+    tokens: NDArray[Any]
+    offsets: Indices
+
+    def lengths(self, sentences: Indices) -> Indices:
+        return self.offsets[sentences + 1] - self.offsets[sentences]
+
+    def pack(self, sentences: Indices, device: torch.device) -> Packed:
+        lengths = self.lengths(sentences)
+        shifts = self.offsets[sentences] - (np.cumsum(lengths) - lengths)
+        picked = np.repeat(shifts, lengths) + np.arange(lengths.sum())
+        return Packed.from_arrays(self.tokens[picked], lengths, device)
+
+
+@dataclass(frozen=True)
+class TokenizedCorpus:
+    source: TokenizedSide
+    target: TokenizedSide
+    fingerprint: str
+
+    def __len__(self) -> int:
+        return len(self.target.offsets) - 1
+
+
+class _SideWriter:
+    def __init__(self, prefix: Path, vocabulary: Vocabulary, stack: contextlib.ExitStack) -> None:
+        self._paths = prefix.with_suffix(".tokens"), prefix.with_suffix(".offsets")
+        self._tokens, self._offsets = (stack.enter_context(path.open("wb")) for path in self._paths)
+        self._dtype = np.uint16 if len(vocabulary) <= 1 << 16 else np.uint32
+        self._unk_id = vocabulary.unk_id
+        self.total = self.unknown = 0
+        self.digest = hashlib.sha256()
+        self._offsets.write(np.int64(0).tobytes())
+
+    def append(self, sentences: list[list[int]]) -> None:
+        tokens = np.fromiter(itertools.chain.from_iterable(sentences), dtype=self._dtype)
+        ends = self.total + np.cumsum([len(ids) for ids in sentences], dtype=np.int64)
+        self._tokens.write(tokens.tobytes())
+        self._offsets.write(ends.tobytes())
+        self.digest.update(tokens.tobytes())
+        self.total += len(tokens)
+        self.unknown += int((tokens == self._unk_id).sum())
+
+    def mapped(self) -> TokenizedSide:
+        return TokenizedSide(
+            np.asarray(np.memmap(self._paths[0], self._dtype, "r")),
+            np.asarray(np.memmap(self._paths[1], np.int64, "r")),
+        )
+
+
+def tokenize(
+    pairs: Iterable[Pair], vocabularies: Vocabularies, max_length: int, folder: Path
+) -> TokenizedCorpus:
+    """Encode the pairs into `folder`, leaving out those with a side above `max_length` tokens."""
+    folder.mkdir(parents=True, exist_ok=True)
+    remaining, seen, kept = iter(pairs), 0, 0
+    with contextlib.ExitStack() as stack:
+        source = _SideWriter(folder / "source", vocabularies.source, stack)
+        target = _SideWriter(folder / "target", vocabularies.target, stack)
+        while block := list(itertools.islice(remaining, _PAIRS_AT_ONCE)):
+            encoded = zip(
+                vocabularies.source.encode([pair[0] for pair in block]),
+                vocabularies.target.encode([pair[1] for pair in block]),
+                strict=True,
+            )
+            fitting = [pair for pair in encoded if max(map(len, pair)) <= max_length]
+            source.append([pair[0] for pair in fitting])
+            target.append([pair[1] for pair in fitting])
+            seen, kept = seen + len(block), kept + len(fitting)
+    if not kept:
+        raise MtgraphError(
+            f"None of the {seen:,} training pairs fits max-length ({max_length} tokens). Raise it."
+        )
+    log.info(
+        f"[data] {kept:,} pairs, {target.total:,} target tokens; "
+        f"{seen - kept:,} more are longer than max-length ({max_length})"
+    )
+    for name, side in (("source", source), ("target", target)):
+        if side.unknown > _WORRYING_UNKNOWN_SHARE * side.total:
+            log.warning(
+                f"{side.unknown / side.total:.0%} of the {name} tokens are unknown to the "
+                "vocabulary. Was it built for this language?"
+            )
+    fingerprint = hashlib.sha256(source.digest.digest() + target.digest.digest()).hexdigest()
+    return TokenizedCorpus(source.mapped(), target.mapped(), fingerprint)

@@ -1,0 +1,211 @@
+"""The training loop."""
+
+import logging
+import math
+import threading
+import time
+from dataclasses import dataclass
+
+import torch
+
+from mtgraph.pipeline.io.corpus import read_pairs
+from mtgraph.pipeline.io.earlier_runs import EarlierRuns
+from mtgraph.pipeline.io.files import link_or_copy, write_text
+from mtgraph.pipeline.io.logs import log, logging_to
+from mtgraph.pipeline.model.device import prepare_device
+from mtgraph.pipeline.model.dropout import Dropout
+from mtgraph.pipeline.model.loss import cross_entropy
+from mtgraph.pipeline.model.transformer import Transformer
+from mtgraph.pipeline.spec import artifacts
+from mtgraph.pipeline.spec.errors import MtgraphError, Stopped
+from mtgraph.pipeline.spec.settings import DecodingSettings
+from mtgraph.pipeline.spec.values import spell
+from mtgraph.pipeline.store.directory import write_decoder_config
+from mtgraph.pipeline.training import checkpoints
+from mtgraph.pipeline.training.batches import Batches
+from mtgraph.pipeline.training.job import TrainingJob
+from mtgraph.pipeline.training.start import Start, find_start
+from mtgraph.pipeline.training.validation import Validator
+
+_VALID_MARK = "[valid]"
+
+
+def train(
+    job: TrainingJob, runs: EarlierRuns | None = None, stop: threading.Event | None = None
+) -> None:
+    """Train to the end, and leave a model directory in `job.output`.
+
+    Given earlier runs, go on from their newest whole checkpoint. Once `stop` is set, save a
+    checkpoint and raise Stopped.
+    """
+    device = prepare_device()
+    validator = Validator(read_pairs(job.devset), job.trg)
+    start = find_start(job, runs, validator, device)
+    torch.set_num_threads(start.state.threads)
+    train_log, valid_log = (
+        logging.FileHandler(job.working_folder / name, encoding="utf-8")
+        for name in (artifacts.TRAIN_LOG, artifacts.VALID_LOG)
+    )
+    valid_log.addFilter(lambda record: record.getMessage().startswith(_VALID_MARK))
+    with logging_to(train_log), logging_to(valid_log):
+        for note in start.notes:
+            log.info(note)
+        _Trainer(job, start, validator).run(stop or threading.Event())
+
+
+@dataclass
+class _Interval:
+    """The updates since the last progress line."""
+
+    started: float
+    loss: float = 0.0
+    labels: int = 0
+
+
+class _Trainer:
+    def __init__(self, job: TrainingJob, start: Start, validator: Validator) -> None:
+        self._job, self._validator = job, validator
+        self._state, self._corpus = start.state, start.corpus
+        self._settings, self._progress = start.state.settings, start.state.progress
+        self._batches = Batches(self._corpus, self._settings)
+        row = self._state.optimizer.parameters
+        self._gradient = torch.zeros_like(row)
+        self._parameters = self._state.layout.views(row)
+        for name, gradient in self._state.layout.views(self._gradient).items():
+            self._parameters[name] = self._parameters[name].detach().requires_grad_()
+            self._parameters[name].grad = gradient
+        self._interval = _Interval(time.perf_counter())
+
+    def run(self, stop: threading.Event) -> None:
+        settings, progress = self._settings, self._progress
+        self._describe()
+        if self._job.pretrained and progress.validated_at is None:
+            self._validate()
+        saved_at = None
+        while not (reason := self._reason_to_end()):
+            if stop.is_set():
+                if saved_at != progress.updates:
+                    self._checkpoint()
+                raise Stopped(f"Stopped at update {progress.updates}, which is saved.")
+            self._update()
+            if progress.updates % settings.valid_freq == 0:
+                self._validate()
+            if progress.updates % settings.save_freq == 0:
+                self._checkpoint()
+                saved_at = progress.updates
+        if progress.validated_at != progress.updates:
+            self._validate()
+        log.info(f"Training finished at update {progress.updates}: {reason}")
+        self._finish()
+
+    def _describe(self) -> None:
+        layout = self._state.layout
+        for key, value in (layout.architecture.to_options() | self._settings.to_options()).items():
+            log.info(f"[config] {key}: {spell(value)}")
+        log.info(
+            f"Training {layout.parameter_count:,} parameters on {self._gradient.device} "
+            f"with {self._state.threads} threads"
+        )
+
+    def _reason_to_end(self) -> str | None:
+        settings, metric = self._settings, self._job.best_metric
+        if self._progress.spent_share(settings.after, len(self._corpus)) >= 1:
+            return f"reached {settings.after}"
+        if 0 < settings.early_stopping <= self._progress.stalled.get(metric, 0):
+            return f"{metric} stalled {settings.early_stopping} times"
+        return None
+
+    def _update(self) -> None:
+        settings, progress, device = self._settings, self._progress, self._gradient.device
+        sentences, following = self._batches.take(progress.position)
+        source = self._corpus.source.pack(sentences, device)
+        target = self._corpus.target.pack(sentences, device)
+        dropout = Dropout(
+            settings.transformer_dropout,
+            settings.transformer_dropout_attention,
+            settings.transformer_dropout_ffn,
+            seed=(settings.seed, progress.updates, 2),
+        )
+        dtype = getattr(torch, settings.precision)
+        model = Transformer(self._state.layout.architecture, self._parameters, dtype, dropout)
+        self._gradient.zero_()
+        summed = cross_entropy(model, source, target, settings.label_smoothing)
+        (summed / target.count).backward()
+        loss, norm = torch.stack([summed.detach(), self._gradient.dot(self._gradient)]).tolist()
+        if not math.isfinite(loss + norm):
+            raise self._diverged("loss" if not math.isfinite(loss) else "gradient")
+        norm = math.sqrt(norm)
+        rate = progress.learning_rate(settings, len(self._corpus))
+        self._state.optimizer.step(self._gradient, norm, rate, settings)
+
+        epoch, seen = progress.position.epoch, progress.epoch_sentences + len(sentences)
+        progress.advance(len(sentences), target.count, following)
+        interval = self._interval
+        interval.loss += loss
+        interval.labels += target.count
+        if progress.updates % settings.disp_freq == 0:
+            seconds = time.perf_counter() - interval.started
+            log.info(
+                f"Ep. {epoch} : Up. {progress.updates} : Sen. {seen:,} : "
+                f"Cost {interval.loss / interval.labels:.8f} : Time {seconds:.2f}s : "
+                f"{interval.labels / seconds:.2f} words/s : gNorm {norm:.4f} : L.r. {rate:.4e}"
+            )
+            self._interval = _Interval(time.perf_counter())
+
+    def _diverged(self, what: str) -> MtgraphError:
+        return MtgraphError(
+            f"The {what} became NaN or infinite after update {self._progress.updates}. Lower "
+            f"learn-rate (now {self._settings.learn_rate:g}) or raise lr-warmup. Checkpoints "
+            "saved before that are untouched."
+        )
+
+    def _validate(self) -> None:
+        state, progress, folder = self._state, self._progress, self._job.working_folder
+        model = Transformer(state.layout.architecture, state.layout.views(state.optimizer.averaged))
+        scores, translations = self._validator.validate(
+            model, state.vocabularies, self._settings.beam_size
+        )
+        if not all(map(math.isfinite, scores.values())):
+            raise self._diverged("validation loss")
+        write_text(folder / artifacts.DEVSET_OUTPUT, "".join(f"{t}\n" for t in translations))
+        improved = []
+        for metric, score in scores.items():
+            if progress.record_score(metric, score):
+                improved.append(folder / artifacts.best_weights(metric))
+                verdict = "new best"
+            else:
+                stalled, best = progress.stalled[metric], progress.best[metric]
+                verdict = f"stalled {stalled} times (last best: {best:g})"
+            log.info(
+                f"{_VALID_MARK} Ep. {progress.position.epoch} : Up. {progress.updates} : "
+                f"{metric} : {score:g} : {verdict}"
+            )
+        progress.validated_at = progress.updates
+        if improved:
+            state.averaged_weights().save(improved[0])
+            for path in improved[1:]:
+                link_or_copy(improved[0], path)
+
+    def _save_state(self) -> None:
+        state, folder = self._state, self._job.working_folder
+        if not state.optimizer.parameters.isfinite().all():
+            raise self._diverged("weights")
+        rate = self._progress.learning_rate(self._settings, len(self._corpus))
+        state.save(folder, self._job.best_metric, rate)
+        vocabulary = artifacts.vocabulary_files(*state.languages, state.vocabularies.split)
+        for name in artifacts.weights_by_preference():
+            if (folder / name).exists():
+                write_decoder_config(folder / name, vocabulary, DecodingSettings())
+
+    def _checkpoint(self) -> None:
+        job, update = self._job, self._progress.updates
+        self._save_state()
+        checkpoints.publish_checkpoint(job.working_folder, job.output, update, job.languages)
+        log.info(f"Saved a checkpoint at update {update}")
+
+    def _finish(self) -> None:
+        job, folder = self._job, self._job.working_folder
+        best = folder / artifacts.best_weights(job.best_metric)
+        link_or_copy(best, folder / artifacts.final_weights(job.best_metric))
+        self._save_state()
+        checkpoints.publish_final(folder, job.output, job.languages)

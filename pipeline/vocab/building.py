@@ -1,0 +1,88 @@
+"""Train SentencePiece vocabularies on a corpus."""
+
+import io
+import random
+import re
+from collections.abc import Iterable
+from pathlib import Path
+
+import sentencepiece
+
+from mtgraph.pipeline.io.corpus import Pair, PairFiles, read_pairs
+from mtgraph.pipeline.io.files import write_bytes
+from mtgraph.pipeline.io.logs import log
+from mtgraph.pipeline.spec.artifacts import vocabulary_files
+from mtgraph.pipeline.spec.errors import MtgraphError
+from mtgraph.pipeline.spec.settings import VocabularySettings
+from mtgraph.pipeline.vocab.vocabulary import Vocabulary
+
+# (pairs in the corpus up to, pieces)
+_AUTOMATIC_SIZES = ((15_000, 2000), (100_000, 4000), (500_000, 8000), (2_000_000, 16_000))
+_LARGEST_AUTOMATIC_SIZE = 32_000
+# Byte pieces spell any unseen character, but take 256 places.
+_SMALLEST_WITH_BYTES = 1000
+# The trained pieces depend on the thread count, so it must not follow the machine.
+_THREADS = 8
+
+
+def build_vocabulary(
+    corpus: PairFiles, src: str, trg: str, settings: VocabularySettings, output: Path
+) -> None:
+    sample, total = _sample(read_pairs(corpus), settings.spm_sample_size)
+    sources, targets = [pair[0] for pair in sample], [pair[1] for pair in sample]
+    sides = [sources, targets] if settings.spm_vocab_split else [sources + targets]
+    for name, lines in zip(vocabulary_files(src, trg, len(sides) == 2), sides, strict=True):
+        wanted = settings.spm_vocab_size or _automatic_size(total, lines)
+        write_bytes(output / name, _train(lines, wanted))
+        built = len(Vocabulary(output / name))
+        if built < settings.spm_vocab_size:
+            log.warning(
+                f"{name} is smaller than spm-vocab-size asks: the corpus supports "
+                f"{built:,} pieces, not {wanted:,}."
+            )
+        log.info(f"{name}: {built:,} pieces from {len(sample):,} of {total:,} pairs")
+
+
+def _sample(pairs: Iterable[Pair], size: int) -> tuple[list[Pair], int]:
+    generator, sample, total = random.Random(1), list[Pair](), 0
+    for total, pair in enumerate(pairs, 1):
+        if total <= size:
+            sample.append(pair)
+        elif (slot := generator.randrange(total)) < size:
+            sample[slot] = pair
+    return sample, total
+
+
+def _automatic_size(pairs: int, lines: list[str]) -> int:
+    size = next((size for most, size in _AUTOMATIC_SIZES if pairs <= most), _LARGEST_AUTOMATIC_SIZE)
+    # Chinese or Japanese can need more places than that for single characters alone.
+    return max(size, 2 * len(set().union(*lines[:100_000])) + 256)
+
+
+def _train(lines: list[str], size: int) -> bytes:
+    model = io.BytesIO()
+    with_bytes = size >= _SMALLEST_WITH_BYTES
+    try:
+        sentencepiece.SentencePieceTrainer.train(
+            sentence_iterator=iter(lines),
+            model_writer=model,
+            vocab_size=size,
+            hard_vocab_limit=False,
+            byte_fallback=with_bytes,
+            character_coverage=0.9999 if with_bytes else 1.0,
+            max_sentence_length=1 << 16,
+            train_extremely_large_corpus=sum(map(len, lines)) > 1 << 30,
+            eos_id=0,
+            unk_id=1,
+            bos_id=-1,
+            num_threads=_THREADS,
+            minloglevel=2,
+        )
+    except (RuntimeError, ValueError) as error:
+        if needed := re.search(r"smaller than required_chars\. \d+ vs (\d+)", str(error)):
+            raise MtgraphError(
+                f"spm-vocab-size is {size}, but the corpus's characters alone need {needed[1]} "
+                "pieces. Raise it, or leave it out."
+            ) from None
+        raise MtgraphError(f"SentencePiece could not build a vocabulary: {error}") from None
+    return model.getvalue()

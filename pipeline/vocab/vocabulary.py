@@ -1,0 +1,87 @@
+"""Text to token ids and back."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Self
+
+import sentencepiece
+
+from mtgraph.pipeline.io.files import write_bytes
+from mtgraph.pipeline.io.lines import to_segment
+from mtgraph.pipeline.spec.artifacts import vocabulary_files
+from mtgraph.pipeline.spec.errors import MtgraphError
+
+
+class Vocabulary:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.content = path.read_bytes()
+        self._processor = sentencepiece.SentencePieceProcessor()
+        try:
+            self._processor.LoadFromSerializedProto(self.content)
+        except (OSError, RuntimeError, ValueError):
+            raise MtgraphError(
+                f"{path} is not a SentencePiece model. Copy the model's .spm file again."
+            ) from None
+        self.eos_id: int = self._processor.eos_id()
+        self.unk_id: int = self._processor.unk_id()
+        if self.eos_id < 0:
+            raise MtgraphError(f"{path} has no end-of-sentence piece. Build it with --eos_id=0.")
+
+    def __len__(self) -> int:
+        return self._processor.get_piece_size()
+
+    @cached_property
+    def pieces(self) -> list[str]:
+        return self._processor.id_to_piece(list(range(len(self))))
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """Equal for vocabularies that give the same ids to the same pieces."""
+        return hashlib.sha256("\n".join(self.pieces).encode()).hexdigest()
+
+    @cached_property
+    def suppressed_ids(self) -> list[int]:
+        """What a decoder must not emit, as in Marian: the unknown piece and control bytes."""
+        controls = (self._processor.piece_to_id(f"<0x{byte:02X}>") for byte in range(32))
+        return sorted({self.unk_id, *controls})
+
+    def encode(self, lines: Sequence[str]) -> list[list[int]]:
+        """Each line's ids, ending with the end-of-sentence id."""
+        return self._processor.encode(list(lines), add_eos=True) if lines else []
+
+    def decode(self, ids: Sequence[int]) -> str:
+        return to_segment(self._processor.decode(list(ids))) if ids else ""
+
+
+@dataclass(frozen=True)
+class Vocabularies:
+    """A model's two sides. With a joint vocabulary they are one object."""
+
+    source: Vocabulary
+    target: Vocabulary
+
+    @classmethod
+    def load(cls, source: Path, target: Path) -> Self:
+        first = Vocabulary(source)
+        return cls(first, first if target == source else Vocabulary(target))
+
+    @property
+    def split(self) -> bool:
+        return self.source is not self.target
+
+    @property
+    def sizes(self) -> tuple[int, int]:
+        return len(self.source), len(self.target)
+
+    @property
+    def fingerprints(self) -> list[str]:
+        return [self.source.fingerprint, self.target.fingerprint]
+
+    def save(self, folder: Path, src: str, trg: str) -> None:
+        names = vocabulary_files(src, trg, self.split)
+        for name, vocabulary in zip(names, (self.source, self.target), strict=False):
+            write_bytes(folder / name, vocabulary.content)
