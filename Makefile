@@ -1,0 +1,39 @@
+PYTHON ?= python3
+VENV ?= .venv
+ENGINE ?= docker
+# `make test EXTRAS=demo,dev,marian` adds the tests against real Marian (1 GB).
+EXTRAS ?= demo,dev
+# `make run CONFIG=my.yml ARGS=--dry-run`
+CONFIG ?=
+ARGS ?=
+
+BIN := $(VENV)/bin
+INSTALLED := $(VENV)/installed-$(EXTRAS)
+
+.PHONY: run test lint install images
+
+run: install
+	$(BIN)/mtgraph run $(CONFIG) $(ARGS)
+
+test: lint
+	$(BIN)/pytest --numprocesses=2 --dist=loadfile $(ARGS)
+
+lint: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+install: $(INSTALLED)
+
+$(INSTALLED): pyproject.toml constraints.txt
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install --constraint constraints.txt --editable '.[$(EXTRAS)]'
+	touch '$@'
+
+# Tagged with the references in taskcluster/config.yml.
+image = $$($(BIN)/python -c "import yaml; print(yaml.safe_load(open('taskcluster/config.yml'))['pools']['$(1)']['image'])")
+
+images: install
+	$(ENGINE) build --build-arg SOURCE=. --file docker/cpu/Dockerfile --tag $(call image,cpu) $(ARGS) .
+	$(ENGINE) build --build-arg SOURCE=. --file docker/trainer/Dockerfile --tag $(call image,gpu) $(ARGS) .

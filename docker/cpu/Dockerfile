@@ -1,0 +1,17 @@
+# Runs every step that needs no torch: importing, cleaning, merging, vocabularies and export.
+ARG BASE=python:3.11.13-slim-bookworm
+FROM ${BASE}
+
+# Taskgraph's image task puts the included files under topsrcdir; `make images` passes ".".
+# %include constraints.txt
+# %include docker/requirements.txt
+# %include pipeline
+ARG SOURCE=topsrcdir
+
+COPY ${SOURCE}/constraints.txt ${SOURCE}/docker/requirements.txt /opt/mtgraph/
+RUN python -m pip install --no-cache-dir \
+    --constraint /opt/mtgraph/constraints.txt --requirement /opt/mtgraph/requirements.txt
+
+COPY ${SOURCE}/pipeline /opt/mtgraph/mtgraph/pipeline
+ENV PYTHONPATH=/opt/mtgraph
+RUN python -m compileall -q /opt/mtgraph && python -m mtgraph.pipeline export --help

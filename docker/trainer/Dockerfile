@@ -1,0 +1,18 @@
+# Trains and decodes. The torch wheel for Linux brings its own CUDA libraries, so the host needs
+# only the NVIDIA driver and container toolkit.
+ARG BASE=python:3.11.13-slim-bookworm
+FROM ${BASE}
+
+# Taskgraph's image task puts the included files under topsrcdir; `make images` passes ".".
+# %include constraints.txt
+# %include docker/requirements.txt
+# %include pipeline
+ARG SOURCE=topsrcdir
+
+COPY ${SOURCE}/constraints.txt ${SOURCE}/docker/requirements.txt /opt/mtgraph/
+RUN python -m pip install --no-cache-dir \
+    --constraint /opt/mtgraph/constraints.txt --requirement /opt/mtgraph/requirements.txt torch
+
+COPY ${SOURCE}/pipeline /opt/mtgraph/mtgraph/pipeline
+ENV PYTHONPATH=/opt/mtgraph NVIDIA_DRIVER_CAPABILITIES=compute,utility
+RUN python -m compileall -q /opt/mtgraph && python -m mtgraph.pipeline train --help

@@ -1,0 +1,18 @@
+loader: taskgraph.loader.transform:loader
+
+kind-dependencies: [dataset]
+
+transforms:
+  - mtgraph.transforms.fan_out
+  - mtgraph.transforms.inputs
+  - mtgraph.transforms.step
+
+tasks:
+  clean:
+    description: Drop the pairs of a training dataset that cannot be good translations
+    for-each: [train-set]
+    step: {name: clean-corpus}
+    settings: [cleaning, dataset-name]
+    inputs:
+      corpus: {output: train-set, same: [dataset]}
+    outputs: [cleaned-set]

@@ -1,0 +1,8 @@
+loader: taskgraph.loader.transform:loader
+
+transforms:
+  - mtgraph.transforms.images
+
+tasks:
+  cpu: {}
+  trainer: {}

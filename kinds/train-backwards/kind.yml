@@ -1,0 +1,17 @@
+loader: taskgraph.loader.transform:loader
+
+kind-dependencies: [merge-corpus, build-vocab]
+
+transforms:
+  - mtgraph.transforms.training:describe
+  - mtgraph.transforms.fan_out
+  - mtgraph.transforms.inputs
+  - mtgraph.transforms.training_continuation
+  - mtgraph.transforms.training:use_pretrained
+  - mtgraph.transforms.step
+
+tasks:
+  backwards:
+    description: Train the model from the target language to the source language
+    reversed: true
+    on-request: true

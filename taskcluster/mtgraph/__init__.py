@@ -1,0 +1,1 @@
+"""Train machine translation models as a Taskgraph task graph."""

@@ -1,0 +1,5 @@
+import sys
+
+from mtgraph.cli import main
+
+sys.exit(main())

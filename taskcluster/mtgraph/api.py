@@ -1,0 +1,139 @@
+"""The Python interface. Each command of `mtgraph` is a thin call of one of these functions.
+
+Bad input raises `MtgraphError`, whose message says what, where and how to put it right.
+"""
+
+import importlib.metadata
+import logging
+import os
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from itertools import islice
+from pathlib import Path
+
+from taskgraph.taskgraph import TaskGraph
+
+from mtgraph.config import TrainingConfig, load_config
+from mtgraph.config.paths import ALL_STAGES, DEFAULT_CONFIG, stages
+from mtgraph.graph.generation import target_graph
+from mtgraph.pipeline.spec.catalogs import install_advice
+from mtgraph.pipeline.spec.errors import MtgraphError, UsageError, suggest
+from mtgraph.runner.jobs import Job, make_jobs
+from mtgraph.runner.local import LocalWorkers
+from mtgraph.runner.scheduler import Observer, Scheduler
+from mtgraph.runner.summary import RunSummary
+from mtgraph.runner.workdir import WorkDirectory
+
+__all__ = ["MtgraphError", "RunSummary", "UsageError", "check", "graph", "plan", "run", "translate"]
+
+PathLike = str | os.PathLike[str]
+Config = PathLike | TrainingConfig | None
+
+DEFAULT_WORKDIR = "work"
+_LINES_AT_ONCE = 2000
+
+log = logging.getLogger(__name__)
+
+
+def check(config: PathLike) -> TrainingConfig:
+    """Validate a config file without using the network."""
+    return load_config(config)
+
+
+def graph(config: Config = None, *, target: str | None = None, offline: bool = False) -> TaskGraph:
+    """The tasks that a config asks for. No config means the default experiment."""
+    return target_graph(_load(config, target), offline=offline)
+
+
+def plan(
+    config: Config = None,
+    workdir: PathLike = DEFAULT_WORKDIR,
+    *,
+    target: str | None = None,
+    rerun: Collection[str] = (),
+) -> dict[str, bool]:
+    """For each task, dependencies first, whether `run` would find it cached. Writes nothing."""
+    cached: dict[str, bool] = {}
+    for job in _jobs(_load(config, target), WorkDirectory(Path(workdir)), rerun):
+        cached[job.label] = all(map(cached.get, job.dependencies)) and job.cached() is not None
+    return cached
+
+
+def run(
+    config: Config = None,
+    workdir: PathLike = DEFAULT_WORKDIR,
+    *,
+    target: str | None = None,
+    rerun: Collection[str] = (),
+    observer: Observer | None = None,
+) -> RunSummary:
+    """Run what the work directory does not hold yet, and write its summary.json.
+
+    A failed task raises nothing: see the summary's `succeeded`. After a KeyboardInterrupt the
+    same call goes on where this one stopped.
+    """
+    directory = WorkDirectory(Path(workdir))
+    jobs = _jobs(_load(config, target), directory, rerun)
+    _check_packages(jobs)
+    directory.create()
+    scheduler = Scheduler(jobs, LocalWorkers(), observer or Observer())
+    try:
+        scheduler.run()
+    finally:
+        summary = RunSummary.collect(jobs, scheduler.states, scheduler.errors)
+        summary.write(directory.path)
+    return summary
+
+
+def translate(
+    model: PathLike, lines: Iterable[str], *, beam_size: int | None = None
+) -> Iterator[str]:
+    """Translate line for line with any model directory, Marian's too."""
+    from mtgraph.pipeline.decoding.translator import Translator  # Only this needs torch.
+
+    translator, remaining = Translator.load(model, beam_size), iter(lines)
+    blocks = iter(lambda: list(islice(remaining, _LINES_AT_ONCE)), [])
+    return (line for block in blocks for line in translator.translate(block))
+
+
+def _load(config: Config, target: str | None) -> TrainingConfig:
+    if not isinstance(config, TrainingConfig):
+        config = load_config(DEFAULT_CONFIG if config is None else config)
+    config = config.with_target(target)
+    _check_stage(config.target_stage)
+    return config
+
+
+def _check_stage(stage: str) -> None:
+    if stage == "docker-image":
+        raise UsageError(
+            "Images are built by `make images` or on Taskcluster, not by this command."
+        )
+    if stage not in stages():
+        raise UsageError(f"'{stage}' is not a stage. {suggest(stage, stages())}")
+
+
+def _jobs(config: TrainingConfig, directory: WorkDirectory, rerun: Collection[str]) -> list[Job]:
+    rerun = [rerun] if isinstance(rerun, str) else rerun
+    for stage in rerun:
+        _check_stage(stage)
+    jobs = make_jobs(target_graph(config), directory, rerun)
+    for stage in set(rerun) - {ALL_STAGES, *(job.kind for job in jobs)}:
+        log.warning(f"There is no {stage} task to run again: the target does not need one.")
+    if skipped := [kind for kind, entry in config.pretrained.items() if not entry.get("evaluate")]:
+        log.info(
+            f"Skipping the evaluations of {' and '.join(skipped)}, which has a pretrained model. "
+            "Set `evaluate: true` on its entry to keep them."
+        )
+    return jobs
+
+
+def _check_packages(jobs: Sequence[Job]) -> None:
+    for job in jobs:
+        if (package := job.attributes.get("package")) and not job.cached():
+            try:
+                importlib.metadata.version(package)
+            except importlib.metadata.PackageNotFoundError:
+                raise UsageError(
+                    f"The config reads the package {package}, which is not installed. "
+                    f"{install_advice(package)}"
+                ) from None

@@ -1,0 +1,19 @@
+"""Where the package keeps its graph root and its bundled configs."""
+
+from pathlib import Path
+
+_PACKAGE = Path(__file__).parents[1]
+_INSTALLED_ROOT = _PACKAGE / "taskcluster"
+
+DEFAULT_CONFIG = _INSTALLED_ROOT / "configs" / "default.yml"
+CI_CONFIG = _INSTALLED_ROOT / "configs" / "ci.yml"
+
+# Taskgraph allows one root per process, so a checkout must use the one that `taskgraph` does.
+GRAPH_ROOT = _PACKAGE.parent if (_PACKAGE.parent / "kinds").is_symlink() else _INSTALLED_ROOT
+
+ALL_STAGES = "all"
+
+
+def stages() -> list[str]:
+    kinds = sorted(path.parent.name for path in (GRAPH_ROOT / "kinds").glob("*/kind.yml"))
+    return [ALL_STAGES, *kinds]

@@ -1,0 +1,31 @@
+"""A graph as text."""
+
+import json
+from collections.abc import Callable
+
+from taskgraph.taskgraph import TaskGraph
+
+
+def ordered_labels(graph: TaskGraph) -> list[str]:
+    """Dependencies first, and the same order every time."""
+    depths: dict[str, int] = {}
+    for label in graph.graph.visit_postorder():
+        parents = graph.tasks[label].dependencies.values()
+        depths[label] = 1 + max((depths[parent] for parent in parents), default=0)
+    return sorted(depths, key=lambda label: (depths[label], label))
+
+
+def _mermaid(graph: TaskGraph) -> str:
+    nodes = {label: f"t{number}" for number, label in enumerate(ordered_labels(graph))}
+    lines = ["flowchart LR", *(f'    {node}["{label}"]' for label, node in nodes.items())]
+    for label, node in nodes.items():
+        parents = sorted(set(graph.tasks[label].dependencies.values()))
+        lines += [f"    {nodes[parent]} --> {node}" for parent in parents]
+    return "\n".join(lines)
+
+
+FORMATS: dict[str, Callable[[TaskGraph], str]] = {
+    "labels": lambda graph: "\n".join(ordered_labels(graph)),
+    "json": lambda graph: json.dumps(graph.to_json(), indent=2, sort_keys=True),
+    "mermaid": _mermaid,
+}

@@ -1,0 +1,46 @@
+"""Hashes of local inputs. Those of large files are remembered, so that a cached run stays quick."""
+
+import contextlib
+import hashlib
+import os
+import time
+from pathlib import Path
+
+from mtgraph.config.locations import local_path
+from mtgraph.pipeline.spec.errors import UsageError, describe_os_error
+
+_SMALLEST_REMEMBERED = 32 << 20
+# Some file systems keep times in whole seconds, so a fresh file can change without showing it.
+_SETTLING_SECONDS = 2
+
+
+def content_identity(url: str, known_sha256: str | None = None) -> str:
+    """What stands for a mounted file in a digest: its hash where that can be had, else its URL."""
+    path = local_path(url)
+    return local_sha256(path) if path else known_sha256 or url
+
+
+def local_sha256(path: Path) -> str:
+    try:
+        with path.open("rb") as stream:
+            note = _note_for(os.fstat(stream.fileno()))
+            with contextlib.suppress(OSError):
+                if note and len(remembered := note.read_text()) == 64:
+                    return remembered
+            digest = hashlib.file_digest(stream, "sha256").hexdigest()
+    except OSError as error:
+        raise UsageError(f"{describe_os_error(error)}. Check the path in the config.") from None
+    if note:
+        with contextlib.suppress(OSError):
+            note.parent.mkdir(parents=True, exist_ok=True)
+            note.write_text(digest)
+    return digest
+
+
+def _note_for(status: os.stat_result) -> Path | None:
+    if status.st_size < _SMALLEST_REMEMBERED or time.time() - status.st_ctime < _SETTLING_SECONDS:
+        return None
+    # No program can edit a file and keep its ctime.
+    key = (status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+    return cache / "mtgraph" / "sha256" / "-".join(map(str, key))

@@ -1,0 +1,105 @@
+"""Which of a pretrained model's files a task mounts."""
+
+import hashlib
+from dataclasses import dataclass
+
+from mtgraph.graph.model_sources import ModelSource
+from mtgraph.pipeline.spec import artifacts
+from mtgraph.pipeline.spec.errors import MtgraphError, UsageError
+from mtgraph.pipeline.spec.manifest import Manifest
+
+
+@dataclass(frozen=True)
+class ModelRequest:
+    mode: str
+    src: str
+    trg: str
+    best_metric: str
+    # True or False asks the source nothing; None asks it.
+    split_vocabulary: bool | None
+
+
+@dataclass(frozen=True)
+class ModelFiles:
+    """All names are those under which the task sees the files."""
+
+    urls: dict[str, str]
+    weights: str
+    vocabulary: list[str]
+    # The manifest's checksums, where there is one.
+    sha256: dict[str, str]
+
+
+def find_model_files(source: ModelSource, request: ModelRequest) -> ModelFiles:
+    if request.split_vocabulary is None:
+        return _Survey(source, request).files()
+    vocabulary = artifacts.vocabulary_files(request.src, request.trg, request.split_vocabulary)
+    required = (
+        artifacts.TRAINING_STATE_FILES
+        if request.mode == "continue"
+        else (artifacts.final_weights(request.best_metric),)
+    )
+    urls = {name: source.url(name) for name in (*required, *vocabulary)}
+    return ModelFiles(urls, required[0], vocabulary, {})
+
+
+class _Survey:
+    def __init__(self, source: ModelSource, request: ModelRequest) -> None:
+        self._source, self._request = source, request
+        self._content = source.read(artifacts.MANIFEST)
+        self._manifest = None
+        if self._content is not None:
+            try:
+                self._manifest = Manifest.parse(self._content, source.url(artifacts.MANIFEST))
+            except MtgraphError as error:
+                raise UsageError(str(error)) from None
+
+    def files(self) -> ModelFiles:
+        request, manifest = self._request, self._manifest
+        languages = (manifest.src, manifest.trg) if manifest else (request.src, request.trg)
+        if request.mode != "init" and languages != (request.src, request.trg):
+            raise UsageError(
+                f"{self._source.url('')} translates {languages[0]} to {languages[1]}, but "
+                f"`mode: {request.mode}` needs a model from {request.src} to {request.trg}. "
+                "Use another model, or `mode: init`."
+            )
+        if request.mode == "continue":
+            required = self._first_whole("training state", [list(artifacts.TRAINING_STATE_FILES)])
+        else:
+            choices = artifacts.weights_by_preference(request.best_metric)
+            required = self._first_whole("weights", [[name] for name in choices])
+        stored = self._first_whole(
+            "vocabulary", [artifacts.vocabulary_files(*languages, split) for split in (False, True)]
+        )
+        # A parent of another language pair keeps its sides, under this pair's names.
+        vocabulary = artifacts.vocabulary_files(request.src, request.trg, len(stored) == 2)
+        origins = {name: name for name in required} | dict(zip(vocabulary, stored, strict=True))
+        if request.mode != "init":
+            origins |= {name: name for name in artifacts.model_files() if self._has(name)}
+
+        urls = {name: self._source.url(origin) for name, origin in origins.items()}
+        sha256 = {}
+        if manifest and self._content:
+            sha256 = {name: manifest.files[origin].sha256 for name, origin in origins.items()}
+            if request.mode != "init":
+                urls[artifacts.MANIFEST] = self._source.url(artifacts.MANIFEST)
+                sha256[artifacts.MANIFEST] = hashlib.sha256(self._content).hexdigest()
+        return ModelFiles(urls, required[0], vocabulary, sha256)
+
+    def _has(self, name: str) -> bool:
+        return name in self._manifest.files if self._manifest else self._source.exists(name)
+
+    def _first_whole(self, what: str, choices: list[list[str]]) -> list[str]:
+        for names in choices:
+            if all(map(self._has, names)):
+                return names
+        absent = [name for names in choices for name in names if not self._has(name)]
+        how = "Its manifest lists none of" if self._manifest else "Tried"
+        remedy = "Check the address"
+        if what == "training state":
+            remedy += ", or use `mode: init`, which needs only weights"
+        raise UsageError(
+            f"The pretrained model has no {what}. {how}:\n"
+            + "".join(f"  {self._source.describe(name)}\n" for name in absent)
+            + f"{remedy}."
+        )

@@ -1,0 +1,1 @@
+"""Execute task definitions on this machine, as a Taskcluster worker would."""

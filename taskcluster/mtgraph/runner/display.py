@@ -1,0 +1,117 @@
+"""Show a run as it goes. Text from logs and corpora is printed as it is, never as markup."""
+
+import re
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from rich.console import Console
+from rich.live import Live
+from rich.table import Table
+from rich.text import Text
+
+from mtgraph.pipeline.spec.steps import WARNING_MARK
+from mtgraph.runner.jobs import Job, Outcome
+from mtgraph.runner.scheduler import Observer
+from mtgraph.runner.workdir import LOG
+
+_TIMESTAMP = re.compile(r"^\[[\d :-]{19}\] ")
+# Without a terminal there is no live table, so a long task repeats its last line this often.
+_PLAIN_INTERVAL_SECONDS = 30
+
+
+@dataclass
+class _Running:
+    job: Job
+    run_id: int
+    started: float = field(default_factory=time.monotonic)
+    shown: float = field(default_factory=time.monotonic)
+    offset: int = 0
+    last_line: str = ""
+
+    def new_lines(self) -> list[str]:
+        try:
+            with (self.job.folder.run(self.run_id) / LOG).open("rb") as log:
+                log.seek(self.offset)
+                whole, newline, _ = log.read().rpartition(b"\n")
+        except OSError:
+            return []
+        self.offset += len(whole) + len(newline)
+        lines = whole.decode(errors="replace").split("\n")
+        return [_TIMESTAMP.sub("", line) for line in lines if line.strip()]
+
+    @property
+    def elapsed(self) -> str:
+        minutes, seconds = divmod(round(time.monotonic() - self.started), 60)
+        return f"{minutes}:{seconds:02}"
+
+
+class Display(Observer):
+    def __init__(self, console: Console) -> None:
+        self._console = console
+        self._live = Live(console=console, auto_refresh=False, transient=True)
+        self._running: dict[str, _Running] = {}
+        self._next_run: dict[str, int] = {}
+        self._done = self._total = 0
+
+    def close(self) -> None:
+        self._live.stop()
+
+    def planned(self, jobs: Sequence[Job]) -> None:
+        self._total = len(jobs)
+        self._next_run = {job.label: job.folder.run_count() for job in jobs}
+        if self._console.is_terminal:
+            self._live.start()
+
+    def started(self, job: Job) -> None:
+        self._running[job.label] = _Running(job, self._next_run[job.label])
+        if not self._console.is_terminal:
+            self._say("started", "", job.label)
+
+    def ended(self, job: Job, outcome: Outcome) -> None:
+        running = self._running.pop(job.label, None)
+        if running:
+            self._follow(running)
+        self._next_run[job.label] = runs = job.folder.run_count()
+        self._done += outcome.status in ("completed", "cached")
+        if outcome.status == "completed" and running:
+            self._say("done", "green", f"{job.label} in {running.elapsed}")
+        elif outcome.status == "transient":
+            self._say("again", "yellow", f"{job.label}: {outcome.message}")
+        elif outcome.status == "failed":
+            log = job.folder.run(runs - 1) / LOG
+            where = f"\n{'':8}Its log: {log}" if log.is_file() else ""
+            self._say("failed", "bold red", f"{job.label}: {outcome.message}{where}")
+        else:
+            self._say(outcome.status, "dim", job.label)
+
+    def stopping(self) -> None:
+        self._say("", "", "Stopping once the running tasks have saved; Ctrl-C again stops at once.")
+
+    def tick(self) -> None:
+        table = Table.grid(padding=(0, 2))
+        for _ in range(3):
+            table.add_column(no_wrap=True)
+        for label, running in self._running.items():
+            self._follow(running)
+            room = max(0, self._console.width - max(map(len, self._running)) - 10)
+            table.add_row(Text(label, "bold"), running.elapsed, Text(running.last_line[:room]))
+            overdue = time.monotonic() - running.shown > _PLAIN_INTERVAL_SECONDS
+            if overdue and running.last_line and not self._console.is_terminal:
+                running.shown = time.monotonic()
+                self._say("", "", f"{label}: {running.last_line}")
+        table.add_row(Text(f"{self._done} of {self._total} tasks done", "dim"))
+        self._live.update(table, refresh=self._console.is_terminal)
+
+    def _follow(self, running: _Running) -> None:
+        for line in running.new_lines():
+            if line.startswith(WARNING_MARK):
+                message = line.removeprefix(WARNING_MARK)
+                self._say("warning", "yellow", f"{running.job.label}: {message}")
+            elif line.startswith("[resume] "):
+                self._say("", "", f"{running.job.label}: {line.removeprefix('[resume] ')}")
+            elif not line.startswith("[config] "):
+                running.last_line = line
+
+    def _say(self, word: str, style: str, message: str) -> None:
+        self._console.print(Text.assemble((f"{word:8}", style), message), soft_wrap=True)

@@ -1,0 +1,107 @@
+"""One attempt at one job: what a worker does between claiming a task and resolving it."""
+
+import os
+import shutil
+import signal
+import sys
+import threading
+from dataclasses import dataclass
+from pathlib import Path
+
+from mtgraph.pipeline.spec import artifacts
+from mtgraph.pipeline.spec.errors import MtgraphError, Stopped, describe_os_error
+from mtgraph.pipeline.spec.steps import ERROR_MARK
+from mtgraph.runner.jobs import Job, Outcome
+from mtgraph.runner.mounts import prepare_mounts
+from mtgraph.runner.process import run_supervised
+from mtgraph.runner.workdir import LOG
+
+# A step killed from outside is the local form of a worker that was shut down.
+_PREEMPTED = (-signal.SIGKILL, -signal.SIGTERM)
+_LOG_LINES_SHOWN = 15
+_LOG_BYTES_READ = 1 << 14
+
+
+@dataclass(frozen=True)
+class Allotment:
+    """The part of a machine that one attempt may use."""
+
+    threads: int
+    gpu: str | None = None
+    # Whether the job is one that ends soon, unlike training and decoding.
+    brief: bool = False
+
+
+def execute(job: Job, allotment: Allotment, stop: threading.Event) -> Outcome:
+    try:
+        with job.folder.locked(stop) as lock:
+            # Another runner may have done it while we waited.
+            if job.cached():
+                return Outcome("cached")
+            return _run(job, allotment, lock, stop)
+    except Stopped:
+        return Outcome("stopped")
+    except MtgraphError as error:
+        return Outcome("failed", str(error))
+    except OSError as error:
+        remedy = "Put that right, then run the same command again."
+        return Outcome("failed", f"{describe_os_error(error)}. {remedy}")
+
+
+def _run(job: Job, allotment: Allotment, lock: int, stop: threading.Event) -> Outcome:
+    run_id, inputs = job.folder.run_count(), job.input_hashes()
+    run = job.folder.run(run_id)
+    job.folder.artifacts(run_id).mkdir(parents=True)
+    try:
+        prepare_mounts(job, run, stop)
+        with (run / LOG).open("wb") as log:
+            environment = _environment(job, run_id, allotment)
+            status = run_supervised(_command(job), run, environment, log, lock, stop)
+    finally:
+        # Earlier runs too: a runner that was killed could not tidy up after itself.
+        for each in range(run_id + 1):
+            for name in (artifacts.INPUT_FOLDER, artifacts.SCRATCH_FOLDER):
+                shutil.rmtree(job.folder.run(each) / name, ignore_errors=True)
+    if status == 0:
+        job.folder.record_completion(run_id, inputs)
+        for each in range(run_id):
+            superseded = job.folder.artifacts(each) / artifacts.CHECKPOINT_FOLDER
+            shutil.rmtree(superseded, ignore_errors=True)
+        return Outcome("completed")
+    if stop.is_set():
+        return Outcome("stopped")
+    retry_statuses = job.payload.get("onExitStatus", {}).get("retry", [])
+    transient = status in _PREEMPTED or status in retry_statuses
+    return Outcome("transient" if transient else "failed", _cause(run / LOG, status))
+
+
+def _command(job: Job) -> list[str]:
+    (command,) = job.payload["command"]
+    prefix = job.definition["extra"]["container"]["prefix"]
+    return [sys.executable, *command[len(prefix) + 1 :]]
+
+
+def _environment(job: Job, run_id: int, allotment: Allotment) -> dict[str, str]:
+    return {
+        "OMP_NUM_THREADS": str(allotment.threads),
+        # A runner may itself be a Taskcluster task, whose queue is not this step's.
+        **{name: v for name, v in os.environ.items() if not name.startswith("TASKCLUSTER_")},
+        **job.payload.get("env", {}),
+        "CUDA_VISIBLE_DEVICES": allotment.gpu or "",
+        "TASK_ID": job.folder.task_id,
+        "RUN_ID": str(run_id),
+        "TASKCLUSTER_ROOT_URL": job.folder.path.parent.as_uri(),
+    }
+
+
+def _cause(log: Path, status: int) -> str:
+    """The step's own error message, else the end of its log."""
+    if status < 0:
+        hint = ", perhaps for lack of memory" if status == -signal.SIGKILL else ""
+        return f"The step was ended by signal {-status} ({signal.strsignal(-status)}){hint}."
+    with log.open("rb") as stream:
+        stream.seek(max(0, log.stat().st_size - _LOG_BYTES_READ))
+        text = stream.read().decode(errors="replace").strip()
+    if ERROR_MARK in text:
+        return text.rpartition(ERROR_MARK)[2]
+    return "\n".join([f"The step exited with {status}:", *text.splitlines()[-_LOG_LINES_SHOWN:]])

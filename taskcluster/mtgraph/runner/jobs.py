@@ -1,0 +1,89 @@
+"""A task definition, tied to its place in a work directory."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from taskgraph.taskgraph import TaskGraph
+from taskgraph.util.parameterization import resolve_task_references
+
+from mtgraph.config.paths import ALL_STAGES
+from mtgraph.graph.formats import ordered_labels
+from mtgraph.pipeline.spec.artifacts import PUBLISHED_PREFIX
+from mtgraph.runner.workdir import Completion, TaskFolder, WorkDirectory
+
+# The queue's own default.
+_DEFAULT_RETRIES = 5
+
+
+@dataclass(frozen=True)
+class Job:
+    label: str
+    kind: str
+    attributes: dict[str, Any]
+    dependencies: frozenset[str]
+    definition: dict[str, Any]
+    folder: TaskFolder
+    # Runs before this one do not count as done: the user asked for the job to run again.
+    first_valid_run: int = 0
+
+    @property
+    def payload(self) -> dict[str, Any]:
+        return self.definition["payload"]
+
+    @property
+    def retries(self) -> int:
+        return self.definition.get("retries", _DEFAULT_RETRIES)
+
+    @property
+    def wants_gpu(self) -> bool:
+        return self.attributes["gpu"]
+
+    def upstream(self, content: dict[str, str]) -> tuple[TaskFolder, str]:
+        """The task that a mount's content comes from, and the file's name in its artifacts."""
+        folder = TaskFolder(self.folder.path.with_name(content["taskId"]))
+        return folder, content["artifact"].removeprefix(f"{PUBLISHED_PREFIX}/")
+
+    def input_hashes(self) -> dict[str, str]:
+        """The upstream artifacts as they are now. One that is missing has an empty hash."""
+        hashes, completions = {}, dict[TaskFolder, Completion | None]()
+        for mount in self.payload.get("mounts", []):
+            if "taskId" in mount["content"]:
+                folder, name = self.upstream(mount["content"])
+                if folder not in completions:
+                    completions[folder] = folder.completion()
+                done = completions[folder]
+                record = done.outputs.get(name) if done else None
+                hashes[mount["file"]] = record.sha256 if record else ""
+        return hashes
+
+    def cached(self) -> Completion | None:
+        """An earlier completion, if the upstream artifacts are still the ones that it read.
+
+        Digests cannot see a URL's content change; this does, once that task has run again.
+        """
+        done = self.folder.completion()
+        valid = done and done.run_id >= self.first_valid_run and done.inputs == self.input_hashes()
+        return done if valid else None
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """How one attempt at a job ended."""
+
+    status: Literal["completed", "cached", "transient", "failed", "stopped"]
+    message: str = ""
+
+
+def make_jobs(graph: TaskGraph, workdir: WorkDirectory, rerun: Collection[str] = ()) -> list[Job]:
+    """Dependencies come first. Tasks of the stages in `rerun` must run again."""
+    folders = {t.label: workdir.task(t.kind, t.attributes["digest"]) for t in graph.tasks.values()}
+    jobs = []
+    for label in ordered_labels(graph):
+        task, folder = graph.tasks[label], folders[label]
+        ids = {name: folders[parent].task_id for name, parent in task.dependencies.items()}
+        definition = resolve_task_references(label, task.task, folder.task_id, "", ids)
+        parents = frozenset(task.dependencies.values())
+        first = folder.run_count() if task.kind in rerun or ALL_STAGES in rerun else 0
+        jobs.append(Job(label, task.kind, task.attributes, parents, definition, folder, first))
+    return jobs

@@ -1,0 +1,38 @@
+"""Put a task's mounts into its run folder."""
+
+import threading
+from pathlib import Path
+
+from mtgraph.config.locations import local_path
+from mtgraph.graph.hashing import local_sha256
+from mtgraph.pipeline.io.download import download
+from mtgraph.pipeline.io.files import file_sha256, link_or_copy
+from mtgraph.pipeline.spec.errors import MtgraphError
+from mtgraph.runner.jobs import Job
+
+
+def prepare_mounts(job: Job, run: Path, stop: threading.Event) -> None:
+    for mount in job.payload.get("mounts", []):
+        content, destination = mount["content"], run / mount["file"]
+        destination.parent.mkdir(parents=True, exist_ok=True)
+        if "taskId" in content:
+            link_or_copy(_upstream_file(job, content), destination)
+        elif path := local_path(content["url"]):
+            if local_sha256(path) != content.get("sha256"):
+                raise MtgraphError(f"{path} changed during this run. Run the same command again.")
+            destination.symlink_to(path)
+        else:
+            download(content["url"], destination, stop)
+            if "sha256" in content and file_sha256(destination) != content["sha256"]:
+                raise MtgraphError(
+                    f"{content['url']} does not match the SHA-256 checksum in its manifest: it "
+                    "was damaged or replaced. Publish the model again."
+                )
+
+
+def _upstream_file(job: Job, content: dict[str, str]) -> Path:
+    folder, name = job.upstream(content)
+    done = folder.completion()
+    if not done or name not in done.outputs:
+        raise MtgraphError(f"{folder.path} has no artifact {name}. Run the same command again.")
+    return folder.artifacts(done.run_id) / name

@@ -1,0 +1,47 @@
+"""Run a command that cannot outlive this process, however this process ends."""
+
+import os
+import signal
+import subprocess
+import threading
+import time
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import BinaryIO
+
+# Leads the command's process group. Its input is a pipe from us, which closes when we end, even
+# by SIGKILL; it then kills the whole group.
+_WATCHDOG = ("/bin/sh", "-c", "read -r line; kill -s KILL 0")
+_POLL_SECONDS = 0.02
+# How long a command that is asked to stop may take to save its work.
+_GRACE_SECONDS = 60
+
+
+def run_supervised(
+    command: Sequence[str],
+    folder: Path,
+    environment: Mapping[str, str],
+    output: BinaryIO,
+    lock: int,
+    stop: threading.Event,
+) -> int:
+    """The exit status, negative for a signal. Setting `stop` sends SIGTERM, and later SIGKILL."""
+    with subprocess.Popen(_WATCHDOG, stdin=subprocess.PIPE, process_group=0) as watchdog:
+        process = subprocess.Popen(
+            command,
+            cwd=folder,
+            env=environment,
+            stdin=subprocess.DEVNULL,
+            stdout=output,
+            stderr=subprocess.STDOUT,
+            process_group=watchdog.pid,
+            pass_fds=(lock,),
+        )
+        while process.poll() is None and not stop.wait(_POLL_SECONDS):
+            pass
+        process.terminate()
+        deadline = time.monotonic() + _GRACE_SECONDS
+        while process.poll() is None and time.monotonic() < deadline:
+            time.sleep(_POLL_SECONDS)
+        os.killpg(watchdog.pid, signal.SIGKILL)
+        return process.wait()

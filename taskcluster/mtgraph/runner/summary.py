@@ -1,0 +1,90 @@
+"""What a run came to, and summary.json."""
+
+import contextlib
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+from mtgraph.pipeline.io.files import write_json
+from mtgraph.pipeline.spec.artifacts import METRICS_FILE
+from mtgraph.runner.jobs import Job
+from mtgraph.runner.scheduler import State
+
+FORMAT = 1
+SUMMARY = "summary.json"
+MODEL_LINK = "model"
+
+# The run's model is the first of these that it made.
+_MODEL_KINDS = ("export", "train-teacher", "train-backwards")
+
+
+@dataclass(frozen=True)
+class TaskResult:
+    kind: str
+    state: State
+    runs: int
+    artifacts: Path
+    error: str | None = None
+
+    @property
+    def done(self) -> bool:
+        return self.state in ("ran", "cached")
+
+
+@dataclass(frozen=True)
+class RunSummary:
+    tasks: dict[str, TaskResult]
+    model: Path | None
+    # Each finished evaluation's metrics.json, by label.
+    evaluations: dict[str, dict[str, Any]]
+
+    @property
+    def succeeded(self) -> bool:
+        return all(task.done for task in self.tasks.values())
+
+    @property
+    def scores(self) -> dict[str, dict[str, float]]:
+        reports = self.evaluations.items()
+        return {label: {key: report[key] for key in ("bleu", "chrf")} for label, report in reports}
+
+    @classmethod
+    def collect(
+        cls, jobs: Sequence[Job], states: Mapping[str, State], errors: Mapping[str, str]
+    ) -> Self:
+        tasks = {}
+        for job in jobs:
+            runs, state = job.folder.run_count(), states[job.label]
+            done = job.folder.completion() if state in ("ran", "cached") else None
+            artifacts = job.folder.artifacts(done.run_id if done else max(0, runs - 1))
+            tasks[job.label] = TaskResult(job.kind, state, runs, artifacts, errors.get(job.label))
+        finished = {label: task for label, task in tasks.items() if task.done}
+        models = (t.artifacts for kind in _MODEL_KINDS for t in finished.values() if t.kind == kind)
+        evaluations = {
+            label: json.loads((task.artifacts / METRICS_FILE).read_bytes())
+            for label, task in finished.items()
+            if task.kind == "evaluate"
+        }
+        return cls(tasks, next(models, None), evaluations)
+
+    def write(self, workdir: Path) -> None:
+        tasks = {
+            label: {
+                "kind": task.kind,
+                "state": task.state,
+                "runs": task.runs,
+                "artifacts": str(task.artifacts),
+            }
+            for label, task in self.tasks.items()
+        }
+        model = str(self.model) if self.model else None
+        record = {"format": FORMAT, "model": model, "tasks": tasks, "scores": self.scores}
+        write_json(workdir / SUMMARY, record)
+        link = workdir / MODEL_LINK
+        if self.model and self.succeeded:
+            # Only a convenience: the name may be taken by a folder of the user's own.
+            with contextlib.suppress(OSError):
+                if link.is_symlink():
+                    link.unlink()
+                link.symlink_to(self.model.relative_to(workdir))

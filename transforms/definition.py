@@ -1,0 +1,29 @@
+"""Set the parts of a finished task definition that Taskgraph's task transform has no keys for."""
+
+import re
+
+from taskgraph.transforms.base import TransformConfig, TransformSequence
+
+from mtgraph.transforms import Tasks, Transformed
+
+transforms = TransformSequence()
+
+
+@transforms.add
+def link_to_source(config: TransformConfig, tasks: Tasks) -> Transformed:
+    """Taskgraph's own link holds the path that mtgraph is installed at."""
+    for task in tasks:
+        source = config.params.file_url(f"kinds/{config.kind}/kind.yml", pretty=True)
+        task["task"]["metadata"]["source"] = source
+        yield task
+
+
+@transforms.add
+def pin_mounts(config: TransformConfig, tasks: Tasks) -> Transformed:
+    """Make the worker refuse a file that is no longer the one that the digest was taken of."""
+    for task in tasks:
+        identities = task["attributes"].get("digest-inputs", {}).get("mounts", {})
+        for mount in task["task"]["payload"].get("mounts", []):
+            if re.fullmatch("[0-9a-f]{64}", identities[mount["file"]]):
+                mount["content"]["sha256"] = identities[mount["file"]]
+        yield task

@@ -1,0 +1,48 @@
+"""Derive each task's digest from its step, its options and the content of its mounts.
+
+Labels, paths, reporting options and mtgraph's release stay out, so that moving a corpus or
+upgrading throws no training away.
+"""
+
+import hashlib
+import json
+from pathlib import PurePosixPath
+from typing import Any
+
+from taskgraph.transforms.base import TransformConfig, TransformSequence
+from taskgraph.util.cached_tasks import add_optimization
+
+from mtgraph.graph.hashing import content_identity
+from mtgraph.pipeline.spec.steps import STEP_VERSIONS
+from mtgraph.transforms import Task, Tasks, Transformed
+
+transforms = TransformSequence()
+
+
+@transforms.add
+def add_digest(config: TransformConfig, tasks: Tasks) -> Transformed:
+    for task in tasks:
+        step, attributes = task["step"], task["attributes"]
+        mounts = task.get("worker", {}).get("mounts", [])
+        # Kept beside the digest, so that two digests can be told apart by what went into them.
+        covered = attributes["digest-inputs"] = {
+            "step": step["name"],
+            "version": STEP_VERSIONS[step["name"]],
+            "options": step["options"],
+            "mounts": {mount["file"]: _identity(config, task, mount) for mount in mounts},
+        }
+        digest = hashlib.sha256(json.dumps(covered, sort_keys=True).encode()).hexdigest()
+        attributes["digest"] = digest
+        pair = f"{attributes['src']}-{attributes['trg']}"
+        add_optimization(config, task, cache_type=config.kind, cache_name=pair, digest=digest)
+        yield task
+
+
+def _identity(config: TransformConfig, task: Task, mount: dict[str, Any]) -> str:
+    content = mount["content"]
+    if "url" in content:
+        known = task["attributes"].get("pretrained", {}).get("sha256", {})
+        return content_identity(content["url"], known.get(PurePosixPath(mount["file"]).name))
+    dependency = content["task-id"]["task-reference"].strip("<>")
+    upstream = config.kind_dependencies_tasks[task["dependencies"][dependency]]
+    return f"{upstream.attributes['digest']}/{content['artifact']}"

@@ -1,0 +1,43 @@
+"""What all training kinds have in common."""
+
+import json
+
+from taskgraph.transforms.base import TransformConfig, TransformSequence
+
+from mtgraph.transforms import Tasks, Transformed
+
+describe = TransformSequence()
+use_pretrained = TransformSequence()
+
+
+@describe.add
+def describe_training(config: TransformConfig, tasks: Tasks) -> Transformed:
+    for task in tasks:
+        yield {
+            "attributes": {"model": config.kind},
+            "worker-type": "gpu",
+            "step": {"name": "train"},
+            "settings": ["best-model", "training"],
+            "inputs": {name: {"output": name} for name in ("corpus", "devset", "vocabulary")},
+            "outputs": ["model"],
+            **task,
+        }
+
+
+@use_pretrained.add
+def describe_pretrained_model(config: TransformConfig, tasks: Tasks) -> Transformed:
+    """Tell the step about the model that training_continuation mounted for it."""
+    for task in tasks:
+        if pretrained := task["attributes"].get("pretrained"):
+            options = {"weights": pretrained["weights"]}
+            if pretrained["mode"] == "use":
+                task.update({"worker-type": "cpu", "settings": [], "step": {"name": "republish"}})
+                task["description"] = "Check and republish a pretrained model"
+            else:
+                options["mode"] = pretrained["mode"]
+            task["step"]["options"] = options
+            if pretrained["sha256"]:
+                # The digest has these already, through the mounts.
+                hashes = json.dumps(pretrained["sha256"], sort_keys=True, separators=(",", ":"))
+                task["step"]["reporting"] = {"sha256": hashes}
+        yield task
