@@ -22,7 +22,7 @@ _NORM_EPSILON = 1e-6
 _ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
     "relu": torch.relu_,
     "swish": functional.silu,
-    "gelu": lambda rows: rows * torch.sigmoid(1.702 * rows),  # Marian's approximation
+    "gelu": functional.gelu,
 }
 
 

@@ -10,6 +10,7 @@ from mtgraph.pipeline.io.corpus import read_pairs
 from mtgraph.pipeline.io.earlier_runs import EarlierRuns
 from mtgraph.pipeline.io.files import copy_file
 from mtgraph.pipeline.io.logs import log
+from mtgraph.pipeline.model.device import has_fast_bfloat16
 from mtgraph.pipeline.model.parameters import ParameterLayout
 from mtgraph.pipeline.spec import artifacts
 from mtgraph.pipeline.spec.cores import usable_cores
@@ -153,10 +154,10 @@ class _Starter:
         return self._corpora[limit]
 
     def _settings(self, saved: SavedTraining, options: dict[str, Any]) -> TrainingSettings:
-        # The parent's precision suited the parent's machine.
-        kept = {key: v for key, v in options.items() if key != "precision" or key in self._given}
+        if not has_fast_bfloat16(self._device):
+            options = options | {"precision": self._given.get("precision", "float32")}
         return defaults.resolve_training(
-            kept,
+            options,
             saved.layout.architecture,
             len(self._corpus(options).target.tokens),
             self._device,

@@ -62,7 +62,7 @@ class TaskFolder:
             done = Completion(record["run_id"], record["inputs"], outputs)
             folder = self.artifacts(done.run_id)
             whole = all((folder / n).stat().st_size == out.size for n, out in outputs.items())
-        except (FileNotFoundError, KeyError, TypeError, ValueError):
+        except (OSError, KeyError, TypeError, ValueError):
             return None
         return done if whole else None
 

@@ -1,0 +1,79 @@
+import os
+
+# One thread each: tests run side by side, and equal thread counts give equal sums.
+os.environ["OMP_NUM_THREADS"] = "1"
+os.environ["CUDA_VISIBLE_DEVICES"] = ""
+
+import dataclasses
+import itertools
+
+import pytest
+from hypothesis import settings
+
+from mtgraph.pipeline.spec import network
+from mtgraph.pipeline.spec.settings import VocabularySettings
+from mtgraph.pipeline.vocab.building import build_vocabulary
+from support import toy
+from support.server import file_server
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def _isolated(monkeypatch, tmp_path_factory):
+    monkeypatch.setattr(network, "RETRY_DELAYS", (0.0, 0.0))
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.getbasetemp() / "cache"))
+
+
+@pytest.fixture
+def server(tmp_path):
+    with file_server(tmp_path) as running:
+        yield running
+
+
+@pytest.fixture(scope="session")
+def toy_data(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("toy")
+    toy.write_config(folder)
+    for name, split in (("joint", False), ("split", True)):
+        wanted = VocabularySettings(spm_vocab_size=100, spm_vocab_split=split)
+        build_vocabulary(
+            (folder / "train.en", folder / "train.de"), "en", "de", wanted, folder / name
+        )
+    return folder
+
+
+@pytest.fixture(scope="session")
+def make_job(toy_data, tmp_path_factory):
+    """Makes a training job on the toy data, each in a folder of its own."""
+    from mtgraph.pipeline.training.job import TrainingJob
+
+    root, numbers = tmp_path_factory.mktemp("jobs"), itertools.count()
+
+    def make(options=toy.TINY, **changes):
+        folder = root / str(next(numbers))
+        job = TrainingJob(
+            src="en",
+            trg="de",
+            corpus=(toy_data / "train.en", toy_data / "train.de"),
+            devset=(toy_data / "dev.en", toy_data / "dev.de"),
+            output=folder / "artifacts",
+            scratch=folder / "scratch",
+            vocabulary=toy_data / "joint",
+            options=options,
+        )
+        return dataclasses.replace(job, **changes)
+
+    return make
+
+
+@pytest.fixture(scope="session")
+def models(make_job, toy_data):
+    """Model directories that have learnt the toy language, by kind of vocabulary."""
+    from mtgraph.pipeline.training.trainer import train
+
+    jobs = {name: make_job(toy.LEARNED, vocabulary=toy_data / name) for name in ("joint", "split")}
+    for job in jobs.values():
+        train(job)
+    return {name: job.output for name, job in jobs.items()}

@@ -1,0 +1,125 @@
+"""Models move both ways between mtgraph and real Marian."""
+
+import importlib.util
+import shutil
+import sys
+from pathlib import Path
+
+import pytest
+import torch
+import yaml
+
+from mtgraph import api
+from mtgraph.pipeline.io.corpus import read_pairs
+from mtgraph.pipeline.model.transformer import Transformer
+from mtgraph.pipeline.store.directory import open_model
+from mtgraph.pipeline.training.state import SavedTraining
+from mtgraph.pipeline.training.trainer import train
+from mtgraph.pipeline.training.validation import Validator
+from support import toy
+from support.commands import arrays, command, validations
+
+pytestmark = pytest.mark.skipif(
+    not importlib.util.find_spec("pymarian"), reason="the `marian` extra is not installed"
+)
+
+SOURCES = [source for source, _ in toy.pairs(200, seed=11)]
+CPU = torch.device("cpu")
+SPLIT = ["vocab.en.spm", "vocab.de.spm"]
+
+
+def marian(action, *words, **options):
+    program = Path(sys.executable).with_name("pymarian")
+    return command(program, action, "--cpu-threads", 1, "--workspace", 100, *words, **options)
+
+
+def marian_translations(config, *words):
+    text = "".join(f"{line}\n" for line in SOURCES)
+    return marian("decode", "-c", config, "--mini-batch", 1, *words, input=text).stdout.splitlines()
+
+
+def agreement(first, second):
+    return sum(a == b for a, b in zip(first, second, strict=True)) / len(SOURCES)
+
+
+def marian_train(folder, data, vocabulary, *words):
+    for path in (data / vocabulary).iterdir():
+        shutil.copy(path, folder)
+    marian(
+        "train",
+        *("--type", "transformer", "--dim-emb", 24, "--transformer-dim-ffn", 44),
+        *("--transformer-heads", 2, "--model", "model.npz", "--seed", 1, "--overwrite"),
+        *("--vocabs", *(SPLIT if vocabulary == "split" else ["vocab.spm"] * 2)),
+        *("--train-sets", data / "train.en", data / "train.de", "--mini-batch-words", 200),
+        *("--valid-sets", data / "dev.en", data / "dev.de", "--valid-metrics", "ce-mean-words"),
+        *("--learn-rate", 0.005, "--exponential-smoothing", "--valid-log", "valid.log", *words),
+        cwd=folder,
+    )
+    return folder
+
+
+@pytest.fixture(scope="module", params=["joint", "split"])
+def marian_model(request, toy_data, tmp_path_factory):
+    tying = "--tied-embeddings-all" if request.param == "joint" else "--tied-embeddings"
+    folder = tmp_path_factory.mktemp("marian")
+    return marian_train(folder, toy_data, request.param, tying, "--after", "300u", "--clip-norm", 0)
+
+
+@pytest.mark.parametrize("vocabulary", ["joint", "split"])
+@pytest.mark.parametrize("beam", [1, 4])
+def test_marian_translates_with_our_model(models, vocabulary, beam):
+    model = models[vocabulary]
+    theirs = marian_translations(model / "final.model.npz.best-chrf.npz.decoder.yml", "-b", beam)
+    assert agreement(theirs, api.translate(model, SOURCES, beam_size=beam)) >= 0.99
+
+
+def test_we_translate_with_marians_model(marian_model, monkeypatch):
+    monkeypatch.chdir(marian_model)
+    theirs = marian_translations("model.npz.decoder.yml", "-b", 1)
+    assert len(set(theirs)) > 100
+    assert agreement(theirs, api.translate(marian_model, SOURCES, beam_size=1)) >= 0.99
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        "--transformer-ffn-activation gelu --tied-embeddings-src --dec-depth 2 --output-omit-bias",
+        "--transformer-preprocess n --transformer-postprocess da --transformer-postprocess-top n",
+        "--transformer-postprocess-emb nd --transformer-decoder-dim-ffn 20 --tied-embeddings",
+    ],
+)
+def test_other_architectures_score_as_in_marian(toy_data, tmp_path, words):
+    marian_train(tmp_path, toy_data, "joint", "--after", "30u", *words.split())
+    stored = open_model(tmp_path)
+    validator = Validator(read_pairs((toy_data / "dev.en", toy_data / "dev.de")), "de")
+    ours = validator.cross_entropy(
+        Transformer.from_weights(stored.weights, CPU), stored.vocabularies
+    )
+    assert ours == pytest.approx(validations(tmp_path, "ce-mean-words")[30], abs=1e-3)
+
+
+def test_our_row_layout_is_marians(marian_model):
+    saved = SavedTraining.load(open_model(marian_model / "model.npz"), CPU)
+    row = arrays(marian_model / "model.npz.optimizer.npz")["exp_smoothing"]
+    views = saved.layout.split(torch.frombuffer(bytearray(row), dtype=torch.float32))
+    assert {name: view.tobytes() for name, view in views.items()} == arrays(
+        marian_model / "model.npz"
+    )
+
+
+def test_we_continue_marians_training(marian_model, make_job):
+    job = make_job({"after": "400u"}, pretrained=marian_model / "model.npz", continues=True)
+    train(job)
+    scores = validations(job.output, "ce-mean-words")
+    assert scores[300] == pytest.approx(validations(marian_model, "ce-mean-words")[300], abs=1e-3)
+    assert scores[400] < 0.9 * scores[300]
+    assert yaml.safe_load((job.output / "model.npz.yml").read_text())["learn-rate"] == 0.005
+
+
+@pytest.mark.parametrize("mode", ["use", "init"])
+def test_marians_directory_serves_as_a_pretrained_model(marian_model, tmp_path, mode):
+    config = toy.write_config(tmp_path, toy.pretrained(marian_model, mode), {"after": "1u"})
+    summary = api.run(config, tmp_path / "work")
+    assert summary.succeeded
+    theirs = marian_translations(summary.model / "model.npz.decoder.yml", "-b", 1)
+    assert agreement(theirs, api.translate(summary.model, SOURCES, beam_size=1)) >= 0.99

@@ -1,0 +1,131 @@
+import itertools
+
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from torch.nn import functional
+
+from mtgraph.pipeline.decoding.search import beam_search
+from mtgraph.pipeline.model import loss
+from mtgraph.pipeline.model.dropout import Dropout
+from mtgraph.pipeline.model.incremental import IncrementalDecoder
+from mtgraph.pipeline.model.packing import Packed
+from mtgraph.pipeline.model.parameters import ParameterLayout
+from mtgraph.pipeline.model.transformer import Transformer
+from mtgraph.pipeline.spec.settings import Architecture, DecodingSettings
+
+CPU = torch.device("cpu")
+SHAPE = {"enc_depth": 2, "dec_depth": 2, "dim_emb": 8, "transformer_heads": 2}
+POST_NORM = Architecture(**SHAPE, transformer_dim_ffn=12, tied_embeddings_all=True)
+PRE_NORM = Architecture(
+    **SHAPE,
+    transformer_dim_ffn=12,
+    transformer_preprocess="n",
+    transformer_postprocess="da",
+    transformer_postprocess_top="n",
+    output_omit_bias=True,
+)
+sentences = st.lists(st.integers(1, 9), max_size=8).map(lambda ids: [*ids, 0])
+
+
+def random_model(architecture=POST_NORM, size=10, dtype=torch.float32):
+    layout = ParameterLayout(architecture, (size, size))
+    row = torch.randn(layout.length, generator=torch.Generator().manual_seed(3)) * 0.5
+    row.requires_grad_()
+    return Transformer(architecture, layout.views(row), dtype), row
+
+
+def packed(*lists):
+    return [Packed.from_lists(each, CPU) for each in lists]
+
+
+@given(st.lists(st.tuples(sentences, sentences), min_size=1, max_size=6))
+def test_a_batch_gives_the_loss_and_gradient_of_its_sentences_alone(pairs):
+    model, row = random_model()
+    together = loss.cross_entropy(model, *packed(*zip(*pairs, strict=True)), 0.1)
+    alone = sum(loss.cross_entropy(model, *packed([s], [t]), 0.1) for s, t in pairs)
+    torch.testing.assert_close(together, alone, rtol=1e-4, atol=1e-4)
+    gradients = [torch.autograd.grad(each, row)[0] for each in (together, alone)]
+    torch.testing.assert_close(*gradients, rtol=1e-3, atol=1e-3)
+
+
+@pytest.mark.parametrize("architecture", [POST_NORM, PRE_NORM])
+def test_the_fused_loss_and_packing_match_plain_autograd(monkeypatch, architecture):
+    monkeypatch.setattr(loss, "_CPU_CHUNK", 1)
+    model, row = random_model(architecture)
+    lists = [[1 + (n * k) % 9 for k in range(n % 7)] + [0] for n in range(40)]
+    source, target = packed(lists, lists[::-1])
+    fused = loss.cross_entropy(model, source, target, 0.2)
+
+    def to_grid(self, rows, heads):
+        return rows[self.row_of_slot].view(self.sentences, self.longest, heads, -1).transpose(1, 2)
+
+    def to_rows(self, grid):
+        return grid.transpose(1, 2).flatten(0, 1).flatten(1)[self.slot_of_row]
+
+    monkeypatch.setattr(Packed, "to_grid", to_grid)
+    monkeypatch.setattr(Packed, "to_rows", to_rows)
+    logits = model.logits(model.decode(target, model.encode(source), source))[: target.count]
+    plain = functional.cross_entropy(
+        logits, target.tokens[: target.count], reduction="sum", label_smoothing=0.2
+    )
+    torch.testing.assert_close(fused, plain)
+    gradients = [torch.autograd.grad(each / 7, row)[0] for each in (fused, plain)]
+    torch.testing.assert_close(*gradients, rtol=1e-4, atol=1e-4)
+
+
+def test_bfloat16_follows_float32():
+    batch = packed([[3, 4, 5, 0], [6, 0]], [[7, 0], [2, 3, 9, 0]])
+    gradients = []
+    for dtype in (torch.float32, torch.bfloat16):
+        model, row = random_model(dtype=dtype)
+        gradients += torch.autograd.grad(loss.cross_entropy(model, *batch, 0.1), row)
+    assert 0.99 < functional.cosine_similarity(*gradients, dim=0) < 1
+
+
+@pytest.mark.parametrize("architecture", [POST_NORM, PRE_NORM])
+@torch.no_grad()
+def test_the_cache_gives_what_a_whole_pass_gives(architecture):
+    model, _ = random_model(architecture)
+    targets = torch.tensor([[4, 2, 7, 0], [9, 9, 1, 0]])
+    source, target = packed([[3, 0], [5, 6, 7, 8, 0]], targets.tolist())
+    whole = model.logits(model.decode(target, model.encode(source), source)).log_softmax(1)
+    decoder = IncrementalDecoder(model, source)
+    steps = [decoder.step(targets[:, n - 1] if n else None) for n in range(4)]
+    torch.testing.assert_close(torch.stack(steps, 1).flatten(0, 1), whole[:8])
+
+
+def test_dropout_is_seeded_and_keeps_the_mean():
+    ones = torch.ones(200, 201)
+    first, again, other = (Dropout(0.25, seed=(seed,))(ones, 0.25) for seed in (1, 1, 2))
+    assert torch.equal(first, again)
+    assert not torch.equal(first, other)
+    assert (first == 0).float().mean().item() == pytest.approx(0.25, abs=0.01)
+    assert first.mean().item() == pytest.approx(1, abs=0.02)
+
+
+@torch.no_grad()
+def test_a_wide_beam_ranks_like_exhaustive_search():
+    model, _ = random_model(size=4)
+    settings = DecodingSettings(beam_size=64, max_length_factor=1, normalize=0.6)
+    (found,) = beam_search(model, [[3, 0]], settings, eos_id=0, suppressed_ids=[1])
+    ended = [[*ids, 0] for n in range(3) for ids in itertools.product([2, 3], repeat=n)]
+    cut_off = [list(ids) for ids in itertools.product([2, 3], repeat=3)]
+    scores = {
+        tuple(filter(None, ids)): -loss.cross_entropy(model, *packed([[3, 0]], [ids])).item()
+        / len(ids) ** 0.6
+        for ids in ended + cut_off
+    }
+    assert [tuple(each.tokens) for each in found] == sorted(scores, key=scores.get, reverse=True)
+    assert [each.score for each in found] == pytest.approx(sorted(scores.values())[::-1], abs=1e-4)
+
+
+@given(st.lists(sentences, min_size=2, max_size=5), st.integers(1, 4))
+def test_a_sentence_decodes_the_same_in_any_batch(sources, beam_size):
+    model, settings = random_model()[0], DecodingSettings(beam_size=beam_size)
+    together = beam_search(model, sources, settings, 0)
+    alone = [beam_search(model, [source], settings, 0)[0] for source in sources]
+    for first, second in zip(together, alone, strict=True):
+        assert len(first) == beam_size
+        assert [h.score for h in first] == pytest.approx([h.score for h in second], abs=1e-3)

@@ -1,0 +1,182 @@
+import dataclasses
+import gzip
+import importlib.metadata
+import json
+import subprocess
+from types import SimpleNamespace
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from mtgraph import api
+from mtgraph.runner.execution import Allotment
+from mtgraph.runner.jobs import make_jobs
+from mtgraph.runner.local import LocalWorkers, share_out
+from mtgraph.runner.scheduler import Observer, Scheduler
+from mtgraph.runner.workdir import WorkDirectory
+from support import toy
+from support.commands import MTGRAPH, mtgraph, read_summary, states
+
+DATASET = "dataset-train-en-de"
+
+
+def wanting(*gpus):
+    return [SimpleNamespace(wants_gpu=wants) for wants in gpus]
+
+
+@given(st.lists(st.booleans(), min_size=1, max_size=9), st.integers(1, 32), st.integers(0, 3))
+def test_sharing_never_overbooks_and_never_stalls(wants, cores, gpus):
+    ready, running = wanting(*wants), []
+    for _ in range(2):
+        running += [given for _, given in share_out(ready, running, cores, list("abc"[:gpus]))]
+        assert 0 < sum(each.threads for each in running) <= cores
+        assert all(each.threads > 0 for each in running)
+        taken = [each.gpu for each in running if each.gpu]
+        assert len(taken) == len(set(taken))
+
+
+def test_trainings_share_the_whole_machine_and_wait_for_brief_jobs():
+    assert [a.threads for _, a in share_out(wanting(True), [], 8, [])] == [8]
+    assert [a.threads for _, a in share_out(wanting(True, True), [], 8, [])] == [4, 4]
+    assert share_out(wanting(True), [Allotment(1, brief=True)], 8, []) == []
+
+
+def scripted(tmp_path, script, **definition):
+    """Run one real definition, with a script in place of its step."""
+    graph = api.graph(toy.write_config(tmp_path), target="dataset")
+    job = next(j for j in make_jobs(graph, WorkDirectory(tmp_path / "w")) if j.label == DATASET)
+    prefix = job.definition["extra"]["container"]["prefix"]
+    payload = {**job.payload, "command": [[*prefix, "python", "-c", script]], "env": {"A": "b"}}
+    job = dataclasses.replace(job, definition={**job.definition, "payload": payload, **definition})
+    scheduler = Scheduler([job], LocalWorkers(), Observer())
+    scheduler.run()
+    return job.folder, scheduler
+
+
+def test_a_step_gets_its_environment_and_mounts_and_is_retried_on_17(tmp_path):
+    script = (
+        "import os, shutil; shutil.copy('inputs/source', 'artifacts/' + os.environ['A']);"
+        "exit(17 if int(os.environ['RUN_ID']) < 2 else 0)"
+    )
+    folder, scheduler = scripted(tmp_path, script)
+    assert (scheduler.states[DATASET], folder.run_count()) == ("ran", 3)
+    assert (folder.artifacts(2) / "b").read_bytes() == (tmp_path / "train.en").read_bytes()
+    assert not (folder.run(2) / "inputs").exists()
+
+
+@pytest.mark.parametrize(
+    ("script", "runs", "message"),
+    [
+        ("exit(17)", 3, "Gave up after 2 retries"),
+        ("import os; os.kill(os.getpid(), 9)", 3, "signal 9"),
+        ("print('the cause'); exit(3)", 1, "exited with 3:\nthe cause"),
+    ],
+)
+def test_retries_are_limited_and_failures_explained(tmp_path, script, runs, message):
+    folder, scheduler = scripted(tmp_path, script, retries=2)
+    assert (scheduler.states[DATASET], folder.run_count()) == ("failed", runs)
+    assert message in scheduler.errors[DATASET]
+
+
+def test_a_failure_blocks_only_its_descendants_and_a_fix_goes_on(tmp_path):
+    config, work = toy.write_config(tmp_path), tmp_path / "work"
+    whole = (tmp_path / "train.de").read_text()
+    (tmp_path / "train.de").write_text(whole + "eine Zeile zu viel\n")
+    result = mtgraph("run", config, "--workdir", work, expect=1)
+    assert f"{tmp_path}/train.en has 1,500 lines and {tmp_path}/train.de has 1,501" in result.stderr
+    summary = read_summary(work)
+    assert (summary["model"], summary["scores"]) == (None, {})
+    found = {label: task["state"] for label, task in summary["tasks"].items()}
+    assert [found[DATASET], found["dataset-dev-en-de"], found["merge-corpus-en-de"]] == [
+        "failed",
+        "ran",
+        "blocked",
+    ]
+    (tmp_path / "train.de").write_text(whole)
+    after = states(api.run(config, work, target="merge-corpus"))
+    assert (after[DATASET], after["dataset-dev-en-de"]) == ("ran", "cached")
+
+
+def test_downloads_are_retried_and_a_rerun_follows_changed_content(tmp_path, server):
+    def publish(seed):
+        for path in toy.write_corpus(tmp_path / "web", 50, seed):
+            path.with_name(f"{path.name}.zst").write_bytes(gzip.compress(path.read_bytes()))
+
+    def run(**options):
+        return list(
+            states(api.run(config, tmp_path / "w", target="clean-corpus", **options)).values()
+        )
+
+    publish(1)
+    faults = ["cut", 503]
+    server.fault = lambda method, name: faults.pop() if faults else None
+    config = toy.write_config(tmp_path, datasets={"train": [f"url_{server.url}/web.[LANG].zst"]})
+    assert run() == ["ran", "ran"]
+    assert run(rerun=["dataset"]) == ["ran", "cached"]
+    publish(2)
+    assert run() == ["cached", "cached"]
+    assert run(rerun=["dataset"]) == ["ran", "ran"]
+
+
+def test_a_missing_download_names_its_address(tmp_path, server):
+    config = toy.write_config(tmp_path, datasets={"train": [f"url_{server.url}/gone.[LANG]"]})
+    (task,) = api.run(config, tmp_path / "w", target="dataset").tasks.values()
+    assert f"{server.url}/gone.en answered HTTP 404" in task.error
+
+
+def test_lost_artifacts_are_made_again_and_a_dry_run_says_so(tmp_path):
+    config, work = toy.write_config(tmp_path), tmp_path / "work"
+    assert not any(api.plan(config, work).values())
+    assert not work.exists()
+    summary = api.run(config, work, target="dataset")
+    (summary.tasks[DATASET].artifacts / "corpus.en.zst").unlink()
+    listed = mtgraph("run", config, "--workdir", work, "--target", "dataset", "--dry-run").stdout
+    assert listed.count("cached") == 2
+    assert f"would run  {DATASET}" in listed
+    assert api.run(config, work, target="dataset").tasks[DATASET].runs == 2
+
+
+def test_hostile_names_stay_text_and_warnings_reach_the_user(tmp_path):
+    names = ["{x} $(touch pwned) <x> [bold]%41#", "-a.b", "-a_b", "x" * 200]
+    for seed, name in enumerate(names):
+        toy.write_corpus(tmp_path / name, 30, seed)
+    train = [f"file_{name}.[LANG]" for name in names]
+    config = toy.write_config(tmp_path, datasets={"train": train}, cleaning={"max-characters": 3})
+    result = mtgraph("run", config, "--target", "clean-corpus", cwd=tmp_path)
+    assert len(read_summary(tmp_path / "work")["tasks"]) == 8
+    assert f"{names[0]}.[LANG] adds nothing" in result.stderr
+    assert not list(tmp_path.rglob("pwned"))
+
+
+def test_a_catalog_folder_is_imported(tmp_path):
+    (tmp_path / "po").mkdir()
+    (tmp_path / "po" / "de.po").write_text('msgid "Open"\nmsgstr "Auf"\n')
+    config = toy.write_config(tmp_path, datasets={"train": ["gettext_po"]})
+    (task,) = api.run(config, tmp_path / "w", target="dataset").tasks.values()
+    assert json.loads((task.artifacts / "statistics.json").read_text())["kept"] == 1
+    (tmp_path / "po" / "fr.po").write_text("another language")
+    assert list(api.plan(config, tmp_path / "w", target="dataset").values()) == [True]
+
+
+def test_two_runners_on_one_directory_run_each_task_once(tmp_path):
+    words = [*MTGRAPH, "run", toy.write_config(tmp_path), "--target", "build-vocab"]
+    runners = [subprocess.Popen(words, cwd=tmp_path) for _ in range(2)]
+    assert [runner.wait(120) for runner in runners] == [0, 0]
+    assert {task["runs"] for task in read_summary(tmp_path / "work")["tasks"].values()} == {1}
+
+
+def test_the_missing_demo_extra_is_named(tmp_path, monkeypatch):
+    def absent(name):
+        raise importlib.metadata.PackageNotFoundError(name)
+
+    monkeypatch.setattr(importlib.metadata, "version", absent)
+    with pytest.raises(api.UsageError, match="`demo` extra"):
+        api.run(None, tmp_path)
+
+
+def test_an_unusable_work_directory_is_explained(tmp_path):
+    (tmp_path / "file").touch()
+    assert "--workdir" in mtgraph("run", "--workdir", tmp_path / "file", expect=2).stderr
+    (tmp_path / "mtgraph.json").write_text('{"format": 9}')
+    assert "Upgrade mtgraph" in mtgraph("run", "--workdir", tmp_path, expect=2).stderr

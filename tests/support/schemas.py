@@ -1,0 +1,35 @@
+"""Check task definitions against Taskcluster's own JSON Schemas."""
+
+import datetime
+import functools
+import json
+
+import jsonschema
+import slugid
+from taskgraph.util.parameterization import resolve_task_references, resolve_timestamps
+
+from support.commands import SHARED
+
+
+@functools.cache
+def _validator(name):
+    schema = json.loads((SHARED / "schemas" / f"{name}.json").read_text())
+    return jsonschema.Draft6Validator(schema, format_checker=jsonschema.FormatChecker())
+
+
+def validate(name, instance):
+    _validator(name).validate(instance)
+
+
+def validate_definition(definition):
+    validate("task-definition", definition)
+    validate("generic-worker-multiuser-posix-payload", definition["payload"])
+
+
+def resolved(task):
+    """A task of Taskgraph's JSON form, as it would be submitted."""
+    ids = {name: slugid.nice() for name in task["dependencies"]}
+    definition = resolve_task_references(
+        task["label"], task["task"], slugid.nice(), slugid.nice(), ids
+    )
+    return resolve_timestamps(datetime.datetime.now(datetime.UTC), definition)
