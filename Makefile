@@ -10,7 +10,7 @@ ARGS ?=
 BIN := $(VENV)/bin
 INSTALLED := $(VENV)/installed-$(EXTRAS)
 
-.PHONY: run test lint install images
+.PHONY: run test lint install images deployment
 
 run: install
 	$(BIN)/mtgraph run $(CONFIG) $(ARGS)
@@ -37,3 +37,7 @@ image = $$($(BIN)/python -c "import yaml; print(yaml.safe_load(open('taskcluster
 images: install
 	$(ENGINE) build --build-arg SOURCE=. --file docker/cpu/Dockerfile --tag $(call image,cpu) $(ARGS) .
 	$(ENGINE) build --build-arg SOURCE=. --file docker/trainer/Dockerfile --tag $(call image,gpu) $(ARGS) .
+
+# Carries the settings of taskcluster/config.yml over to .taskcluster.yml.
+deployment: install
+	$(BIN)/python -m mtgraph.graph.deployment

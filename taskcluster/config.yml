@@ -1,37 +1,50 @@
+# The one file to edit for your own Taskcluster deployment (docs/taskcluster.md). Afterwards, run
+# `make deployment`.
 trust-domain: mtgraph
 task-priority: low
+# It covers waiting for dependencies and every run. A stock queue allows 5 days.
+task-deadline-after: 119 hours
 
 taskgraph:
   register: mtgraph.graph:register
+  decision-parameters: mtgraph.graph.decision:add_parameters
   repositories:
     mtgraph:
       name: mtgraph
 
-# What a task on each kind of worker runs in, and for how many seconds at most.
+# A stock worker allows a run of 86400 seconds, and a stock queue 49 retries.
 pools:
   cpu:
     image: localhost/mtgraph-cpu:0.1.0
     gpu: false
-    max-run-time: 43200
+    max-run-time: 86400
+    retries: 10
   gpu:
     image: localhost/mtgraph-trainer:0.1.0
     gpu: true
     max-run-time: 86400
+    retries: 49
 
+# spot or standard, for a kind or by default. These two kinds are long and cannot resume.
+worker-classes:
+  default: spot
+  merge-corpus: standard
+  build-vocab: standard
+
+# What a task's user must belong to in order to start containers.
+os-groups: [docker]
+
+# One alias for each <pool>-<class>. The decision task runs on cpu-standard.
 workers:
   aliases:
-    cpu:
+    cpu-spot: &generic-worker
       provisioner: "{trust-domain}-{level}"
-      worker-type: cpu
+      worker-type: "{alias}"
       implementation: generic-worker
       os: linux
-    gpu:
-      provisioner: "{trust-domain}-{level}"
-      worker-type: gpu
-      implementation: generic-worker
-      os: linux
+    cpu-standard: *generic-worker
+    gpu-spot: *generic-worker
+    gpu-standard: *generic-worker
     images:
-      provisioner: "{trust-domain}-{level}"
-      worker-type: images
+      <<: *generic-worker
       implementation: docker-worker
-      os: linux

@@ -1,14 +1,15 @@
 """Turn a step into a generic-worker command that runs it in a container."""
 
 from pathlib import PurePosixPath
-from typing import Any
 
 from taskgraph.transforms.base import TransformConfig, TransformSequence
 from voluptuous import ALLOW_EXTRA, In, Optional, Required, Schema
 
+from mtgraph.graph import container
+from mtgraph.graph.parameters import training_config
 from mtgraph.pipeline.spec.artifacts import INPUT_FOLDER, OUTPUT_FOLDER, PUBLISHED_PREFIX
 from mtgraph.pipeline.spec.errors import EXIT_TRANSIENT
-from mtgraph.pipeline.spec.steps import STEP_COMMAND, STEP_VERSIONS
+from mtgraph.pipeline.spec.steps import RESUMABLE_STEPS, STEP_COMMAND, STEP_VERSIONS
 from mtgraph.pipeline.spec.values import spell
 from mtgraph.transforms import Tasks, Transformed
 
@@ -24,13 +25,10 @@ SCHEMA = Schema(
             }
         ),
         # A key of `pools` in config.yml; cpu by default.
-        Optional("worker-type"): str,
+        Optional("pool"): str,
     },
     extra=ALLOW_EXTRA,
 )
-
-_TASK_FOLDER = "/task"
-_PASSED_VARIABLES = ("TASK_ID", "RUN_ID", "TASKCLUSTER_ROOT_URL")
 
 transforms = TransformSequence()
 transforms.add_validate(SCHEMA)
@@ -40,14 +38,20 @@ transforms.add_validate(SCHEMA)
 def build_command(config: TransformConfig, tasks: Tasks) -> Transformed:
     for task in tasks:
         step, worker = task.pop("step"), task.setdefault("worker", {})
-        pool = config.graph_config["pools"][task.setdefault("worker-type", "cpu")]
+        pool_name = task.pop("pool", "cpu")
+        pool = config.graph_config["pools"][pool_name]
+        task["worker-type"] = f"{pool_name}-{_worker_class(config)}"
         # Each entry of inputs/ is an option of the same name.
         mounted = (PurePosixPath(mount["file"]).parts[1] for mount in worker.get("mounts", []))
         options = {name: f"{INPUT_FOLDER}/{name}" for name in mounted}
         options |= step.get("options", {}) | step.get("reporting", {})
+        options["step-version"] = str(STEP_VERSIONS[step["name"]])
+        if step["name"] in RESUMABLE_STEPS:
+            options["max-run-time"] = pool["max-run-time"]
+            worker["taskcluster-proxy"] = True
         # One word per option, so that no value can pass for an option itself.
         words = [f"--{key}={spell(value)}" for key, value in options.items()]
-        prefix = _container_prefix(pool)
+        prefix = container.prefix(pool["image"], gpu=pool["gpu"])
         worker.update(
             {
                 "command": [[*prefix, *STEP_COMMAND, step["name"], *words]],
@@ -55,19 +59,17 @@ def build_command(config: TransformConfig, tasks: Tasks) -> Transformed:
                     {"type": "directory", "path": OUTPUT_FOLDER, "name": PUBLISHED_PREFIX}
                 ],
                 "max-run-time": pool["max-run-time"],
+                "os-groups": list(config.graph_config["os-groups"]),
                 "retry-exit-status": [EXIT_TRANSIENT],
             }
         )
         task.setdefault("extra", {})["container"] = {"prefix": prefix}
-        task["attributes"].update(step=step["name"], gpu=pool["gpu"])
+        task["attributes"].update(step=step["name"], gpu=pool["gpu"], retries=pool["retries"])
         yield task
 
 
-def _container_prefix(pool: dict[str, Any]) -> list[str]:
-    return [
-        *("docker", "run", "--rm", "--init"),
-        *(f"--volume=.:{_TASK_FOLDER}", f"--workdir={_TASK_FOLDER}"),
-        *(f"--env={name}" for name in _PASSED_VARIABLES),
-        *(["--gpus=all"] if pool["gpu"] else []),
-        pool["image"],
-    ]
+def _worker_class(config: TransformConfig) -> str:
+    """The experiment's choice wins over the deployment's, and a kind's own over a default."""
+    chosen = training_config(config.params).data.get("taskcluster", {}).get("worker-classes", {})
+    tables = (chosen, config.graph_config["worker-classes"])
+    return next(table[key] for table in tables for key in (config.kind, "default") if key in table)

@@ -4,6 +4,8 @@ import re
 
 from taskgraph.transforms.base import TransformConfig, TransformSequence
 
+from mtgraph.graph.earlier_groups import REUSE_STRATEGY
+from mtgraph.pipeline.spec.steps import RESUMABLE_STEPS
 from mtgraph.transforms import Tasks, Transformed
 
 transforms = TransformSequence()
@@ -26,4 +28,27 @@ def pin_mounts(config: TransformConfig, tasks: Tasks) -> Transformed:
         for mount in task["task"]["payload"].get("mounts", []):
             if re.fullmatch("[0-9a-f]{64}", identities[mount["file"]]):
                 mount["content"]["sha256"] = identities[mount["file"]]
+        yield task
+
+
+@transforms.add
+def allow_resumption(config: TransformConfig, tasks: Tasks) -> Transformed:
+    for task in tasks:
+        attributes, definition = task["attributes"], task["task"]
+        if "retries" in attributes:
+            definition["retries"] = attributes["retries"]
+        if attributes.get("step") in RESUMABLE_STEPS:
+            definition["scopes"] += [
+                "queue:get-artifact:public/*",
+                {"task-reference": "queue:get-task:<self>"},
+                {"task-reference": "queue:list-artifacts:<self>:*"},
+            ]
+        yield task
+
+
+@transforms.add
+def replace_with_reused_task(config: TransformConfig, tasks: Tasks) -> Transformed:
+    for task in tasks:
+        if task_id := task["attributes"].get("reused-task"):
+            task["optimization"] = {REUSE_STRATEGY: task_id}
         yield task

@@ -17,6 +17,7 @@ from mtgraph.pipeline.spec.steps import STEP_VERSIONS
 from mtgraph.transforms import Task, Tasks, Transformed
 
 transforms = TransformSequence()
+index = TransformSequence()
 
 
 @transforms.add
@@ -31,9 +32,21 @@ def add_digest(config: TransformConfig, tasks: Tasks) -> Transformed:
             "options": step["options"],
             "mounts": {mount["file"]: _identity(config, task, mount) for mount in mounts},
         }
-        digest = hashlib.sha256(json.dumps(covered, sort_keys=True).encode()).hexdigest()
-        attributes["digest"] = digest
-        pair = f"{attributes['src']}-{attributes['trg']}"
+        text = json.dumps(covered, sort_keys=True)
+        attributes["digest"] = hashlib.sha256(text.encode()).hexdigest()
+        yield task
+
+
+@index.add
+def index_by_digest(config: TransformConfig, tasks: Tasks) -> Transformed:
+    """Let later graphs find the finished task: in the index, or by what its definition says."""
+    for task in tasks:
+        attributes = task["attributes"]
+        digest, pair = attributes["digest"], f"{attributes['src']}-{attributes['trg']}"
+        task.setdefault("extra", {})["mtgraph"] = {
+            "digest": digest,
+            "outputs": attributes["outputs"],
+        }
         add_optimization(config, task, cache_type=config.kind, cache_name=pair, digest=digest)
         yield task
 

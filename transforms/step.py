@@ -3,8 +3,17 @@
 from taskgraph.transforms import task
 from taskgraph.transforms.base import TransformSequence
 
-from mtgraph.transforms import command, definition, digest, outputs, settings
+from mtgraph.transforms import command, definition, digest, outputs, reuse, settings
 
 transforms = TransformSequence()
-for _module in (settings, outputs, digest, command, task, definition):
-    transforms.add(_module.transforms)
+for _sequence in (
+    settings.transforms,
+    outputs.transforms,
+    digest.transforms,
+    reuse.transforms,
+    digest.index,
+    command.transforms,
+    task.transforms,
+    definition.transforms,
+):
+    transforms.add(_sequence)

@@ -15,7 +15,7 @@ def describe_training(config: TransformConfig, tasks: Tasks) -> Transformed:
     for task in tasks:
         yield {
             "attributes": {"model": config.kind},
-            "worker-type": "gpu",
+            "pool": "gpu",
             "step": {"name": "train"},
             "settings": ["best-model", "training"],
             "inputs": {name: {"output": name} for name in ("corpus", "devset", "vocabulary")},
@@ -31,7 +31,7 @@ def describe_pretrained_model(config: TransformConfig, tasks: Tasks) -> Transfor
         if pretrained := task["attributes"].get("pretrained"):
             options = {"weights": pretrained["weights"]}
             if pretrained["mode"] == "use":
-                task.update({"worker-type": "cpu", "settings": [], "step": {"name": "republish"}})
+                task.update({"pool": "cpu", "settings": [], "step": {"name": "republish"}})
                 task["description"] = "Check and republish a pretrained model"
             else:
                 options["mode"] = pretrained["mode"]

@@ -14,8 +14,9 @@ from taskgraph.util.workertypes import worker_type_implementation
 from mtgraph.config import schema
 from mtgraph.config.locations import is_remote
 from mtgraph.graph.hashing import content_identity
-from mtgraph.graph.model_sources import ModelSource, open_source
+from mtgraph.graph.model_sources import open_source
 from mtgraph.graph.pretrained import ModelFiles, ModelRequest, find_model_files
+from mtgraph.graph.unfinished import open_newest_model
 from mtgraph.pipeline.spec.artifacts import PRETRAINED_FOLDER
 from mtgraph.pipeline.spec.errors import UsageError
 from mtgraph.pipeline.spec.settings import METRICS
@@ -53,7 +54,8 @@ def add_pretrained_model_mounts(config: TransformConfig, tasks: Tasks) -> Transf
     if problem := schema.ensemble_problem(config.kind, len(urls), int(members)):
         raise UsageError(str(problem))
     request = _request(config, entry)
-    sources: dict[str, ModelSource] = {url: open_source(url) for url in urls}
+    locate = open_newest_model if request.split_vocabulary is None else open_source
+    sources = {url: locate(url) for url in set(urls)}
     for position, task in enumerate(tasks):
         _check_worker(config, task)
         member = task.setdefault("attributes", {}).get("member", position % len(urls) + 1)

@@ -1,6 +1,10 @@
-# Runs every step that needs no torch: importing, cleaning, merging, vocabularies and export.
+# Runs the decision task, and every step that needs no torch.
 ARG BASE=python:3.11.13-slim-bookworm
 FROM ${BASE}
+
+# The decision task clones the repository.
+RUN apt-get update && apt-get install --yes --no-install-recommends git \
+    && rm -rf /var/lib/apt/lists/*
 
 # Taskgraph's image task puts the included files under topsrcdir; `make images` passes ".".
 # %include constraints.txt
@@ -10,7 +14,8 @@ ARG SOURCE=topsrcdir
 
 COPY ${SOURCE}/constraints.txt ${SOURCE}/docker/requirements.txt /opt/mtgraph/
 RUN python -m pip install --no-cache-dir \
-    --constraint /opt/mtgraph/constraints.txt --requirement /opt/mtgraph/requirements.txt
+    --constraint /opt/mtgraph/constraints.txt --requirement /opt/mtgraph/requirements.txt \
+    taskcluster-taskgraph voluptuous
 
 COPY ${SOURCE}/pipeline /opt/mtgraph/mtgraph/pipeline
 ENV PYTHONPATH=/opt/mtgraph

@@ -12,7 +12,7 @@ tasks:
   evaluate:
     description: Score a model on a test set
     for-each: [model, test-set]
-    worker-type: gpu
+    pool: gpu
     step: {name: evaluate}
     settings: [decoding]
     inputs:

@@ -10,27 +10,25 @@ from mtgraph.pipeline.spec import network
 from mtgraph.pipeline.spec.errors import MtgraphError, Stopped
 
 
-def download(url: str, destination: Path, stop: threading.Event) -> None:
-    """Try again after a server error or a broken connection. A partial file never remains."""
-    for delay in (0.0, *network.RETRY_DELAYS):
-        if stop.wait(delay):
-            raise Stopped
-        try:
-            with requests.get(url, stream=True, timeout=network.TIMEOUT) as response:
-                cause = f"HTTP {response.status_code}"
-                if network.is_transient(response.status_code):
-                    continue
-                if response.status_code != requests.codes.ok:
-                    raise MtgraphError(f"{url} answered {cause}. Check the address.")
-                with atomic_writer(destination) as stream:
-                    for chunk in response.iter_content(1 << 16):
-                        if stop.is_set():
-                            raise Stopped
-                        stream.write(chunk)
-                return
-        except requests.RequestException as error:
-            cause = type(error).__name__
-    raise MtgraphError(
-        f"{url} could not be downloaded ({cause}). Check the address and the connection, "
-        "then run the same command again."
-    )
+class Refused(MtgraphError):
+    """The server answered, but not with the file."""
+
+    def __init__(self, url: str, response: requests.Response) -> None:
+        super().__init__(f"{url} answered HTTP {response.status_code}. Check the address.")
+        self.status = response.status_code
+        self.redirected = bool(response.history)
+
+
+def download(url: str, destination: Path, stop: threading.Event | None = None) -> None:
+    """Follows redirects and undoes a content encoding. A partial file never remains."""
+
+    def save(response: requests.Response) -> None:
+        if response.status_code != requests.codes.ok:
+            raise Refused(url, response)
+        with atomic_writer(destination) as stream:
+            for chunk in response.iter_content(1 << 16):
+                if stop and stop.is_set():
+                    raise Stopped("Stopped during a download.")
+                stream.write(chunk)
+
+    network.request("GET", url, save, stop)

@@ -1,16 +1,13 @@
 """What a task's earlier runs left behind."""
 
-import os
-from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
-from urllib.parse import urlsplit
-from urllib.request import url2pathname
 
+from mtgraph.pipeline.io.download import Refused, download
 from mtgraph.pipeline.io.files import link_or_copy
 from mtgraph.pipeline.spec.artifacts import OUTPUT_FOLDER
-from mtgraph.pipeline.spec.errors import MtgraphError
+from mtgraph.pipeline.spec.queue import AccessDenied, QueueTask, artifact_name
 
 
 class EarlierRuns(Protocol):
@@ -48,15 +45,22 @@ class DirectoryRuns:
         link_or_copy(self._output(run_id) / name, destination)
 
 
-def earlier_runs(environment: Mapping[str, str] = os.environ) -> EarlierRuns | None:
-    """The earlier runs of the task that this process is a step of, or None in its first run."""
-    run_id = int(environment.get("RUN_ID") or 0)
-    if run_id == 0:
-        return None
-    root = urlsplit(environment.get("TASKCLUSTER_ROOT_URL", ""))
-    if root.scheme != "file" or "TASK_ID" not in environment:
-        raise MtgraphError(
-            f"RUN_ID is {run_id}, but earlier runs can only be read from a work directory: set "
-            "TASK_ID, and TASKCLUSTER_ROOT_URL to the file:// address of its tasks folder."
-        )
-    return DirectoryRuns(Path(url2pathname(root.path), environment["TASK_ID"]), run_id)
+@dataclass(frozen=True)
+class QueueRuns:
+    """The runs of a task on a Taskcluster queue. A passing fault raises TransientError."""
+
+    task: QueueTask
+    run_id: int
+
+    def names(self, run_id: int) -> list[str]:
+        return self.task.names(run_id)
+
+    def fetch(self, run_id: int, name: str, destination: Path) -> None:
+        url = self.task.file_url(run_id, name)
+        try:
+            download(url, destination)
+        except Refused as refusal:
+            # Past the redirect, 403 is how storage says that the bytes never arrived.
+            if refusal.status in (401, 403) and not refusal.redirected:
+                raise AccessDenied(url, f"queue:get-artifact:{artifact_name(name)}") from None
+            raise FileNotFoundError(f"{name} answered HTTP {refusal.status}") from None

@@ -1,5 +1,8 @@
 """The name of every file that passes between tasks."""
 
+import re
+from collections.abc import Iterable
+
 from mtgraph.pipeline.spec.settings import METRICS
 
 INPUT_FOLDER = "inputs"
@@ -7,6 +10,10 @@ OUTPUT_FOLDER = "artifacts"
 SCRATCH_FOLDER = "scratch"
 PRETRAINED_FOLDER = f"{INPUT_FOLDER}/pretrained"
 PUBLISHED_PREFIX = "public/build"
+# What a step publishes while it runs has names of its own: the worker's upload at the end would
+# conflict with any that exist. Among a run's files they appear in this folder.
+PUBLISHED_EARLY = "early"
+PUBLISHED_EARLY_PREFIX = f"public/{PUBLISHED_EARLY}"
 
 CORPUS = "corpus"
 DEVSET = "devset"
@@ -15,6 +22,7 @@ STATISTICS = "statistics.json"
 
 METRICS_FILE = "metrics.json"
 TRANSLATIONS = "translations.txt"
+PART_FOLDER = "parts"
 
 MANIFEST = "manifest.json"
 MODEL = "model.npz"
@@ -61,3 +69,12 @@ def model_files() -> list[str]:
     weights = weights_by_preference()
     others = [MODEL_CONFIG, OPTIMIZER, PROGRESS, DEVSET_OUTPUT, TRAIN_LOG, VALID_LOG]
     return [*weights, *map(decoder_config, weights), *others]
+
+
+def model_folders(names: Iterable[str]) -> list[str]:
+    """Among a training run's files, the folders with a manifest, newest first. Each ends in "/",
+    but for the finished model's, which is the empty name."""
+    pattern = rf"((?:{PUBLISHED_EARLY}/)?{CHECKPOINT_FOLDER}/(\d+)/)?{re.escape(MANIFEST)}"
+    matches = filter(None, (re.fullmatch(pattern, name) for name in names))
+    updates = {match[1] or "": float(match[2] or "inf") for match in matches}
+    return sorted(updates, key=lambda folder: (updates[folder], folder), reverse=True)

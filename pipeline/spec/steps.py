@@ -14,6 +14,9 @@ STEP_VERSIONS = {
     "export": 1,
 }
 
+# These save their work when they are stopped, and take it up again in the next run.
+RESUMABLE_STEPS = ("train", "evaluate")
+
 STEP_COMMAND = ("python", "-m", "mtgraph.pipeline")
 
 # Runners find a step's warnings and errors in its log by these marks.

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from mtgraph.pipeline.io.logs import log, logging_to
+from mtgraph.pipeline.io.task_run import end_with_the_run
 from mtgraph.pipeline.spec import values
 from mtgraph.pipeline.spec.artifacts import OUTPUT_FOLDER
 from mtgraph.pipeline.spec.errors import EXIT_FAILED, MtgraphError, describe_os_error
@@ -27,11 +28,14 @@ def main(arguments: Sequence[str] | None = None) -> int:
     parser.add_argument("--src", required=True, type=values.language)
     parser.add_argument("--trg", required=True, type=values.language)
     parser.add_argument("--output", type=Path, default=Path(OUTPUT_FOLDER))
+    parser.add_argument("--step-version", type=int, default=STEP_VERSIONS[name])
     step.add_options(parser)
     options = parser.parse_args(arguments[1:])
 
     with logging_to(logging.StreamHandler(sys.stdout)):
         try:
+            _check_version(name, options.step_version)
+            end_with_the_run()
             options.output.mkdir(parents=True, exist_ok=True)
             step.run(options)
         except MtgraphError as error:
@@ -41,3 +45,12 @@ def main(arguments: Sequence[str] | None = None) -> int:
             log.error(f"{describe_os_error(error)}. Put that right, then run the task again.")
             return EXIT_FAILED
     return 0
+
+
+def _check_version(name: str, wanted: int) -> None:
+    """Another version's results would be cached under this one's digest."""
+    if wanted != STEP_VERSIONS[name]:
+        raise MtgraphError(
+            f"The task needs version {wanted} of the step {name}, but this image or worker has "
+            f"version {STEP_VERSIONS[name]}. Install the mtgraph that made the graph there."
+        )

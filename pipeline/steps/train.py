@@ -1,16 +1,13 @@
 """Train a translation model, or resume the task's earlier run."""
 
 import argparse
-import signal
-import tempfile
-import threading
 from pathlib import Path
 
 from mtgraph.pipeline.io.corpus import pair_files
-from mtgraph.pipeline.io.earlier_runs import earlier_runs
-from mtgraph.pipeline.spec.artifacts import MODEL, SCRATCH_FOLDER
+from mtgraph.pipeline.spec.artifacts import MODEL
 from mtgraph.pipeline.spec.settings import Architecture, TrainingSettings
 from mtgraph.pipeline.steps.options import add_best_model, add_pretrained, add_settings
+from mtgraph.pipeline.steps.resumable import add_time_limit, resumable_run
 from mtgraph.pipeline.store.integrity import verify_hashes
 from mtgraph.pipeline.training.job import TrainingJob
 from mtgraph.pipeline.training.trainer import train
@@ -23,29 +20,25 @@ def add_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--mode", choices=("init", "continue"), default="init")
     add_pretrained(parser)
     add_best_model(parser)
+    add_time_limit(parser)
     add_settings(parser, Architecture, TrainingSettings)
 
 
 def run(options: argparse.Namespace) -> None:
-    stop = threading.Event()
-    signal.signal(signal.SIGTERM, lambda *_: stop.set())
-    if options.pretrained:
-        verify_hashes(options.pretrained, options.sha256)
-    # Beside the output, so that hard links between the two work.
-    scratch_root = options.output.resolve().parent / SCRATCH_FOLDER
-    scratch_root.mkdir(exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=scratch_root) as scratch:
+    with resumable_run(options) as (task_run, scratch):
+        if options.pretrained:
+            verify_hashes(options.pretrained, options.sha256)
         job = TrainingJob(
             src=options.src,
             trg=options.trg,
             corpus=pair_files(options.corpus, options.src, options.trg),
             devset=pair_files(options.devset, options.src, options.trg),
             output=options.output,
-            scratch=Path(scratch),
+            scratch=scratch,
             options=Architecture.select(vars(options)) | TrainingSettings.select(vars(options)),
             best_metric=options.best_model,
             vocabulary=options.vocabulary,
             pretrained=options.pretrained and options.pretrained / (options.weights or MODEL),
             continues=options.mode == "continue",
         )
-        train(job, earlier_runs(), stop)
+        train(job, task_run)

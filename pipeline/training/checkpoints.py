@@ -4,7 +4,6 @@ Each is a whole model directory under `checkpoints/<update>`, with its manifest 
 Older ones go only once a newer one is whole. The last one becomes the output folder itself.
 """
 
-import re
 import shutil
 from collections.abc import Iterator
 from pathlib import Path
@@ -12,15 +11,20 @@ from pathlib import Path
 from mtgraph.pipeline.io.earlier_runs import EarlierRuns
 from mtgraph.pipeline.io.files import copy_file, link_or_copy
 from mtgraph.pipeline.io.logs import log
-from mtgraph.pipeline.spec.artifacts import CHECKPOINT_FOLDER, MANIFEST, TRAINING_STATE_FILES
+from mtgraph.pipeline.spec.artifacts import (
+    CHECKPOINT_FOLDER,
+    MANIFEST,
+    TRAINING_STATE_FILES,
+    model_folders,
+)
 from mtgraph.pipeline.spec.errors import MtgraphError, TransientError
 from mtgraph.pipeline.spec.manifest import Manifest
+from mtgraph.pipeline.spec.queue import AccessDenied
 from mtgraph.pipeline.store.directory import Languages
 from mtgraph.pipeline.store.integrity import verify_hashes, write_manifest
 
 # The newest, and one to fall back on if it is damaged later.
 _KEPT = 2
-_CHECKPOINT_MANIFEST = re.compile(rf"{CHECKPOINT_FOLDER}/(\d+)/{re.escape(MANIFEST)}")
 
 
 def mirror(source: Path, destination: Path) -> None:
@@ -31,15 +35,18 @@ def mirror(source: Path, destination: Path) -> None:
             (copy_file if path.suffix == ".log" else link_or_copy)(path, destination / path.name)
 
 
-def publish_checkpoint(working: Path, output: Path, update: int, languages: Languages) -> None:
-    folder = output / CHECKPOINT_FOLDER / str(update)
+def write_checkpoint(working: Path, output: Path, update: int, languages: Languages) -> str:
+    """Returns the checkpoint's folder, relative to `output`."""
+    name = f"{CHECKPOINT_FOLDER}/{update}"
+    folder = output / name
     mirror(working, folder)
     write_manifest(folder, *languages)
     for older in sorted(folder.parent.iterdir(), key=lambda path: int(path.name))[:-_KEPT]:
         shutil.rmtree(older)
+    return name
 
 
-def publish_final(working: Path, output: Path, languages: Languages) -> None:
+def write_final(working: Path, output: Path, languages: Languages) -> None:
     mirror(working, output)
     write_manifest(output, *languages)
     shutil.rmtree(output / CHECKPOINT_FOLDER, ignore_errors=True)
@@ -48,21 +55,17 @@ def publish_final(working: Path, output: Path, languages: Languages) -> None:
 def whole_checkpoints(runs: EarlierRuns, staging: Path) -> Iterator[int]:
     """Put each checkpoint that verifies into `staging`, the newest first, and yield its run id."""
     for run_id in reversed(range(runs.run_id)):
-        names = runs.names(run_id)
-        matches = filter(None, map(_CHECKPOINT_MANIFEST.fullmatch, names))
-        manifests = [match[0] for match in sorted(matches, key=lambda match: -int(match[1]))]
-        if MANIFEST in names:
-            manifests.insert(0, MANIFEST)
-        if not manifests:
+        folders = model_folders(runs.names(run_id))
+        if not folders:
             log.info(f"[resume] Run {run_id} left no checkpoint")
-        for name in manifests:
+        for folder in folders:
             shutil.rmtree(staging, ignore_errors=True)
             try:
-                _stage(runs, run_id, name.removesuffix(MANIFEST), staging)
-            except TransientError:
-                raise
+                _stage(runs, run_id, folder, staging)
+            except (AccessDenied, TransientError):
+                raise  # The checkpoint may be fine, and progress is never dropped for these.
             except (FileNotFoundError, MtgraphError) as error:
-                log.warning(f"Passing over {name} of run {run_id}: {error}")
+                log.warning(f"Passing over {folder}{MANIFEST} of run {run_id}: {error}")
             else:
                 yield run_id
     shutil.rmtree(staging, ignore_errors=True)

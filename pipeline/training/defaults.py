@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
+from math import inf
 from typing import Any
 
 import torch
@@ -21,24 +22,34 @@ class _Recipe:
     width: int
     batch_words: int
     epochs: int
+    rate: float
     dropout: float
 
 
 _RECIPES = {
     "cpu": (
-        _Recipe(2e5, depth=2, width=128, batch_words=800, epochs=30, dropout=0.1),
-        _Recipe(2e6, depth=3, width=128, batch_words=1200, epochs=15, dropout=0.1),
-        _Recipe(math.inf, depth=3, width=256, batch_words=2000, epochs=10, dropout=0.1),
+        _Recipe(2e5, depth=2, width=128, batch_words=800, epochs=14, rate=0.0025, dropout=0.1),
+        _Recipe(2e6, depth=3, width=128, batch_words=1200, epochs=12, rate=0.004, dropout=0.1),
+        _Recipe(inf, depth=3, width=256, batch_words=2000, epochs=10, rate=0.002, dropout=0.1),
     ),
     "cuda": (
-        _Recipe(2e5, depth=2, width=128, batch_words=800, epochs=60, dropout=0.2),
-        _Recipe(2e6, depth=4, width=256, batch_words=4000, epochs=80, dropout=0.3),
-        _Recipe(2e7, depth=6, width=512, batch_words=8000, epochs=60, dropout=0.3),
-        _Recipe(math.inf, depth=6, width=512, batch_words=16000, epochs=30, dropout=0.1),
+        _Recipe(2e5, depth=2, width=128, batch_words=800, epochs=50, rate=0.0025, dropout=0.1),
+        _Recipe(2e6, depth=4, width=256, batch_words=4000, epochs=80, rate=0.0015, dropout=0.2),
+        _Recipe(2e7, depth=6, width=512, batch_words=8000, epochs=60, rate=0.0007, dropout=0.2),
+        _Recipe(inf, depth=6, width=512, batch_words=16000, epochs=30, rate=0.0007, dropout=0.1),
     ),
 }
+# A tiny corpus gets more epochs, up to this many, to reach this many updates.
+_MOST_EPOCHS, _FEWEST_UPDATES = 100, 1400
+_HIGHEST_RATE = 0.005
 # A fresh optimizer at the full rate would wreck what the weights have learnt.
 _FINE_TUNING_RATE_SHARE = 0.25
+_WIDEST_ON_ONE_THREAD = 64
+
+
+def thread_count(architecture: Architecture) -> int:
+    """A miniature model gains little from threads, and on one it trains the same everywhere."""
+    return 1 if architecture.dim_emb <= _WIDEST_ON_ONE_THREAD else torch.get_num_threads()
 
 
 def _recipe(tokens: int, device: torch.device) -> _Recipe:
@@ -84,13 +95,15 @@ def resolve_training(
     recipe = _recipe(tokens, device)
     words = options.get("mini-batch-words", recipe.batch_words)
     epoch = math.ceil(tokens / words)
-    after = options.get("after", f"{updates_done + recipe.epochs * epoch}u")
+    planned = max(recipe.epochs * epoch, min(_FEWEST_UPDATES, _MOST_EPOCHS * epoch))
+    after = options.get("after", f"{updates_done + planned}u")
     budget, unit = split_duration(after)
     updates = {"u": budget, "e": budget * epoch, "t": budget // words}[unit] or 10**9
     warmup = options.get("lr-warmup", min(4000, max(min(300, updates // 4), updates // 20)))
     # Wider and deeper models need smaller steps.
-    depth = architecture.enc_depth + architecture.dec_depth
-    rate = min(0.005, 0.004 * (128 / architecture.dim_emb) * min(1.0, 6 / depth) ** 0.5)
+    depth = (architecture.enc_depth + architecture.dec_depth) / 2
+    rate = recipe.rate * recipe.width / architecture.dim_emb * min(1.0, recipe.depth / depth) ** 0.5
+    rate = min(_HIGHEST_RATE, rate)
     valid_freq = options.get("valid-freq", min(5000, max(100, round(updates / 8, -2))))
     automatic = {
         "after": after,

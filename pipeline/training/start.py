@@ -196,7 +196,7 @@ class _Starter:
             progress,
             Batches(corpus, settings).fingerprint,
             self._validator.fingerprint,
-            torch.get_num_threads(),
+            defaults.thread_count(layout.architecture),
         )
 
 

@@ -2,16 +2,15 @@
 
 import logging
 import math
-import threading
 import time
 from dataclasses import dataclass
 
 import torch
 
 from mtgraph.pipeline.io.corpus import read_pairs
-from mtgraph.pipeline.io.earlier_runs import EarlierRuns
 from mtgraph.pipeline.io.files import link_or_copy, write_text
 from mtgraph.pipeline.io.logs import log, logging_to
+from mtgraph.pipeline.io.task_run import TaskRun
 from mtgraph.pipeline.model.device import prepare_device
 from mtgraph.pipeline.model.dropout import Dropout
 from mtgraph.pipeline.model.loss import cross_entropy
@@ -30,17 +29,16 @@ from mtgraph.pipeline.training.validation import Validator
 _VALID_MARK = "[valid]"
 
 
-def train(
-    job: TrainingJob, runs: EarlierRuns | None = None, stop: threading.Event | None = None
-) -> None:
+def train(job: TrainingJob, run: TaskRun | None = None) -> None:
     """Train to the end, and leave a model directory in `job.output`.
 
-    Given earlier runs, go on from their newest whole checkpoint. Once `stop` is set, save a
-    checkpoint and raise Stopped.
+    If the run has earlier ones, go on from their newest whole checkpoint. Once it is told to
+    stop, save a checkpoint and raise Stopped.
     """
+    run = run or TaskRun()
     device = prepare_device()
     validator = Validator(read_pairs(job.devset), job.trg)
-    start = find_start(job, runs, validator, device)
+    start = find_start(job, run.earlier, validator, device)
     torch.set_num_threads(start.state.threads)
     train_log, valid_log = (
         logging.FileHandler(job.working_folder / name, encoding="utf-8")
@@ -50,7 +48,7 @@ def train(
     with logging_to(train_log), logging_to(valid_log):
         for note in start.notes:
             log.info(note)
-        _Trainer(job, start, validator).run(stop or threading.Event())
+        _Trainer(job, run, start, validator).run()
 
 
 @dataclass
@@ -63,8 +61,8 @@ class _Interval:
 
 
 class _Trainer:
-    def __init__(self, job: TrainingJob, start: Start, validator: Validator) -> None:
-        self._job, self._validator = job, validator
+    def __init__(self, job: TrainingJob, run: TaskRun, start: Start, validator: Validator) -> None:
+        self._job, self._run, self._validator = job, run, validator
         self._state, self._corpus = start.state, start.corpus
         self._settings, self._progress = start.state.settings, start.state.progress
         self._batches = Batches(self._corpus, self._settings)
@@ -76,14 +74,14 @@ class _Trainer:
             self._parameters[name].grad = gradient
         self._interval = _Interval(time.perf_counter())
 
-    def run(self, stop: threading.Event) -> None:
+    def run(self) -> None:
         settings, progress = self._settings, self._progress
         self._describe()
         if self._job.pretrained and progress.validated_at is None:
             self._validate()
         saved_at = None
         while not (reason := self._reason_to_end()):
-            if stop.is_set():
+            if self._run.stop.is_set():
                 if saved_at != progress.updates:
                     self._checkpoint()
                 raise Stopped(f"Stopped at update {progress.updates}, which is saved.")
@@ -200,7 +198,8 @@ class _Trainer:
     def _checkpoint(self) -> None:
         job, update = self._job, self._progress.updates
         self._save_state()
-        checkpoints.publish_checkpoint(job.working_folder, job.output, update, job.languages)
+        name = checkpoints.write_checkpoint(job.working_folder, job.output, update, job.languages)
+        self._run.publisher.publish(job.output, name, supersedes=True)
         log.info(f"Saved a checkpoint at update {update}")
 
     def _finish(self) -> None:
@@ -208,4 +207,4 @@ class _Trainer:
         best = folder / artifacts.best_weights(job.best_metric)
         link_or_copy(best, folder / artifacts.final_weights(job.best_metric))
         self._save_state()
-        checkpoints.publish_final(folder, job.output, job.languages)
+        checkpoints.write_final(folder, job.output, job.languages)

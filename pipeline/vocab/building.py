@@ -17,7 +17,7 @@ from mtgraph.pipeline.spec.settings import VocabularySettings
 from mtgraph.pipeline.vocab.vocabulary import Vocabulary
 
 # (pairs in the corpus up to, pieces)
-_AUTOMATIC_SIZES = ((15_000, 2000), (100_000, 4000), (500_000, 8000), (2_000_000, 16_000))
+_AUTOMATIC_SIZES = ((100_000, 4000), (500_000, 8000), (2_000_000, 16_000))
 _LARGEST_AUTOMATIC_SIZE = 32_000
 # Byte pieces spell any unseen character, but take 256 places.
 _SMALLEST_WITH_BYTES = 1000

@@ -4,6 +4,7 @@ Bad input raises `MtgraphError`, whose message says what, where and how to put i
 """
 
 import importlib.metadata
+import importlib.util
 import logging
 import os
 from collections.abc import Collection, Iterable, Iterator, Sequence
@@ -17,9 +18,10 @@ from mtgraph.config.paths import ALL_STAGES, DEFAULT_CONFIG, stages
 from mtgraph.graph.generation import target_graph
 from mtgraph.pipeline.spec.catalogs import install_advice
 from mtgraph.pipeline.spec.errors import MtgraphError, UsageError, suggest
+from mtgraph.runner.containers import find_engine
 from mtgraph.runner.jobs import Job, make_jobs
 from mtgraph.runner.local import LocalWorkers
-from mtgraph.runner.scheduler import Observer, Scheduler
+from mtgraph.runner.scheduler import Observer, Scheduler, Workers
 from mtgraph.runner.summary import RunSummary
 from mtgraph.runner.workdir import WorkDirectory
 
@@ -30,6 +32,7 @@ Config = PathLike | TrainingConfig | None
 
 DEFAULT_WORKDIR = "work"
 _LINES_AT_ONCE = 2000
+_TASKCLUSTER_KEYS = ("previous-group-ids", "start-stage", "existing-tasks")
 
 log = logging.getLogger(__name__)
 
@@ -64,22 +67,29 @@ def run(
     *,
     target: str | None = None,
     rerun: Collection[str] = (),
+    scheduler: str | None = None,
+    containers: bool = False,
     observer: Observer | None = None,
 ) -> RunSummary:
     """Run what the work directory does not hold yet, and write its summary.json.
 
+    `scheduler` is the address of a Dask scheduler; without one, tasks run on this machine.
     A failed task raises nothing: see the summary's `succeeded`. After a KeyboardInterrupt the
     same call goes on where this one stopped.
     """
     directory = WorkDirectory(Path(workdir))
-    jobs = _jobs(_load(config, target), directory, rerun)
-    _check_packages(jobs)
+    jobs = _jobs(_load(config, target), directory, rerun, containers)
+    if not scheduler and containers:
+        find_engine()
+    elif not scheduler:
+        _check_packages(jobs)
     directory.create()
-    scheduler = Scheduler(jobs, LocalWorkers(), observer or Observer())
+    workers = _dask_workers(scheduler) if scheduler else LocalWorkers()
+    running = Scheduler(jobs, workers, observer or Observer())
     try:
-        scheduler.run()
+        running.run()
     finally:
-        summary = RunSummary.collect(jobs, scheduler.states, scheduler.errors)
+        summary = RunSummary.collect(jobs, running.states, running.errors)
         summary.write(directory.path)
     return summary
 
@@ -112,19 +122,37 @@ def _check_stage(stage: str) -> None:
         raise UsageError(f"'{stage}' is not a stage. {suggest(stage, stages())}")
 
 
-def _jobs(config: TrainingConfig, directory: WorkDirectory, rerun: Collection[str]) -> list[Job]:
+def _jobs(
+    config: TrainingConfig,
+    directory: WorkDirectory,
+    rerun: Collection[str],
+    containers: bool = False,
+) -> list[Job]:
     rerun = [rerun] if isinstance(rerun, str) else rerun
     for stage in rerun:
         _check_stage(stage)
-    jobs = make_jobs(target_graph(config), directory, rerun)
+    jobs = make_jobs(target_graph(config), directory, rerun, containers)
     for stage in set(rerun) - {ALL_STAGES, *(job.kind for job in jobs)}:
         log.warning(f"There is no {stage} task to run again: the target does not need one.")
+    if unused := [key for key in _TASKCLUSTER_KEYS if config.data.get(key)]:
+        log.warning(f"Only Taskcluster's `train` action applies {' and '.join(unused)}.")
     if skipped := [kind for kind, entry in config.pretrained.items() if not entry.get("evaluate")]:
         log.info(
             f"Skipping the evaluations of {' and '.join(skipped)}, which has a pretrained model. "
             "Set `evaluate: true` on its entry to keep them."
         )
     return jobs
+
+
+def _dask_workers(address: str) -> Workers:
+    if not importlib.util.find_spec("distributed"):
+        raise UsageError(
+            "--scheduler needs Dask. Install mtgraph's `dask` extra: pip install '.[dask]' in "
+            "its checkout."
+        )
+    from mtgraph.runner.dask_cluster import DaskWorkers
+
+    return DaskWorkers(address)
 
 
 def _check_packages(jobs: Sequence[Job]) -> None:

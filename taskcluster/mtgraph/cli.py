@@ -52,7 +52,14 @@ def _run(options: argparse.Namespace) -> int:
         return 0
     try:
         with contextlib.closing(Display(Console(stderr=True))) as display:
-            summary = api.run(options.config, options.workdir, observer=display, **selection)
+            summary = api.run(
+                options.config,
+                options.workdir,
+                scheduler=options.scheduler,
+                containers=options.containers,
+                observer=display,
+                **selection,
+            )
     except KeyboardInterrupt:
         log.info("Stopped. The same command goes on from here.")
         raise
@@ -137,6 +144,8 @@ def _parser() -> argparse.ArgumentParser:
     run.add_argument(
         "--rerun", metavar="STAGE", action="append", default=[], help="run it even if it is cached"
     )
+    run.add_argument("--scheduler", metavar="ADDRESS", help="run on this Dask scheduler's workers")
+    run.add_argument("--containers", action="store_true", help="run each task in its image")
     run.add_argument("--dry-run", action="store_true", help="only list what would run")
     check.add_argument("configs", metavar="CONFIG", nargs="+")
     graph.add_argument("--offline", action="store_true", help="ask no server about models")

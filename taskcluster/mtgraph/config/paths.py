@@ -14,6 +14,9 @@ GRAPH_ROOT = _PACKAGE.parent if (_PACKAGE.parent / "kinds").is_symlink() else _I
 ALL_STAGES = "all"
 
 
+def kinds() -> list[str]:
+    return sorted(path.parent.name for path in (GRAPH_ROOT / "kinds").glob("*/kind.yml"))
+
+
 def stages() -> list[str]:
-    kinds = sorted(path.parent.name for path in (GRAPH_ROOT / "kinds").glob("*/kind.yml"))
-    return [ALL_STAGES, *kinds]
+    return [ALL_STAGES, *kinds()]

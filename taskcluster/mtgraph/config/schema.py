@@ -11,9 +11,10 @@ from voluptuous import Invalid, Optional, Required, Schema
 from mtgraph.config import locations
 from mtgraph.config.datasets import ROLES, Dataset
 from mtgraph.config.document import FromEnvironment, KeyPath
-from mtgraph.config.paths import stages
+from mtgraph.config.paths import kinds, stages
 from mtgraph.pipeline.spec import settings, values
 from mtgraph.pipeline.spec.errors import nearest_spelling, suggest
+from mtgraph.pipeline.spec.queue import TASK_ID
 
 # Each training kind, and the name of its model under `training` and `decoding`.
 MODEL_NAMES = {"train-teacher": "teacher", "train-backwards": "backwards"}
@@ -64,6 +65,12 @@ def _settings(*groups: type[settings.Settings]) -> dict[Any, Any]:
     return {Optional(key): _checked(or_auto(parse)) for key, parse in parsers.items()}
 
 
+def _task_id(value: Any) -> str:
+    if not TASK_ID.fullmatch(str(value)):
+        raise ValueError(f"expected a Taskcluster task id of 22 characters, got {value!r}")
+    return str(value)
+
+
 def pretrained_schema(folder: Path) -> dict[Any, Any]:
     def location(value: Any) -> str:
         from_environment = isinstance(value, FromEnvironment)
@@ -105,6 +112,15 @@ def config_schema(folder: Path, src: str) -> dict[Any, Any]:
         Optional("training"): per_model(settings.Architecture, settings.TrainingSettings),
         Optional("decoding"): per_model(settings.DecodingSettings),
         Optional("target-stage"): _checked(values.choice(*stages())),
+        Optional("start-stage"): _checked(values.choice(*kinds())),
+        Optional("previous-group-ids"): _list_of(_task_id),
+        Optional("existing-tasks"): {str: _checked(_task_id)},
+        Optional("taskcluster"): {
+            Optional("worker-classes"): {
+                Optional(kind): _checked(values.choice("spot", "standard"))
+                for kind in ("default", *kinds())
+            }
+        },
     }
 
 
@@ -194,6 +210,8 @@ def _contradictions(config: Mapping[str, Any]) -> list[Problem]:
         problems.append(Problem(("experiment", "trg"), "is the same as src. Give two languages"))
     if not config["datasets"]["train"]:
         problems.append(Problem(("datasets", "train"), "is empty. List at least one dataset"))
+    if "start-stage" in config and not config.get("previous-group-ids"):
+        problems.append(Problem(("start-stage",), "needs previous-group-ids to take tasks from"))
     members = experiment.get("teacher-ensemble", 1)
     if members > _MOST_MEMBERS:
         problems.append(Problem(("experiment", "teacher-ensemble"), f"is over {_MOST_MEMBERS}"))

@@ -7,6 +7,7 @@ from typing import Any, Self
 
 from mtgraph.config import datasets, schema
 from mtgraph.config.datasets import Dataset
+from mtgraph.config.locations import is_remote
 from mtgraph.config.paths import ALL_STAGES
 from mtgraph.pipeline.spec.errors import UsageError
 from mtgraph.pipeline.spec.settings import METRICS
@@ -71,6 +72,12 @@ class TrainingConfig:
     def datasets(self, role: str) -> list[Dataset]:
         names = dict.fromkeys(self.data["datasets"].get(role, []))
         return [Dataset.from_name(name) for name in names]
+
+    def local_inputs(self) -> list[str]:
+        """The paths that it names, which only this machine's runners can read."""
+        named = [dataset.location for dataset in self.dataset_slugs if not dataset.package]
+        named += [location for entry in self.pretrained.values() for location in entry["urls"]]
+        return [location for location in named if not is_remote(location)]
 
     @cached_property
     def dataset_slugs(self) -> dict[Dataset, str]:

@@ -1,6 +1,5 @@
 """Ask a folder or a server which files a pretrained model has. Each question is asked once."""
 
-import time
 from pathlib import Path
 from typing import Protocol
 from urllib.parse import quote, urlsplit
@@ -11,8 +10,9 @@ from mtgraph.config.locations import is_remote, to_url
 from mtgraph.pipeline.spec import network
 from mtgraph.pipeline.spec.errors import UsageError
 
-# S3 and GCS answer 403 for an absent object where the bucket cannot be listed.
-_ABSENT = (403, 404, 410)
+# S3 and GCS answer 403 for an absent object where the bucket cannot be listed. A Taskcluster
+# queue answers 410 for an expired artifact and 424 for one that was never made.
+_ABSENT = (403, 404, 410, 424)
 _HEAD_REFUSED = (400, 401, 403, 405, 501)
 _EMPTY_FILE = 416
 _LARGEST_READ = 4 << 20
@@ -88,24 +88,16 @@ class _Server:
         raise self._unanswered(name, f"HTTP {status}")
 
     def _request(self, method: str, name: str, *, first_byte: bool = False) -> bytes:
-        for delay in (0.0, *network.RETRY_DELAYS):
-            time.sleep(delay)
-            try:
-                with requests.request(
-                    method,
-                    self.url(name),
-                    headers={"Range": "bytes=0-0"} if first_byte else {},
-                    timeout=network.TIMEOUT,
-                    stream=True,
-                ) as response:
-                    cause = f"HTTP {response.status_code}"
-                    if not network.is_transient(response.status_code):
-                        content = b"" if first_byte else _read_start(response)
-                        self._statuses[name] = response.status_code
-                        return content
-            except requests.RequestException as error:
-                cause = type(error).__name__
-        raise self._unanswered(name, cause)
+        def handle(response: requests.Response) -> bytes:
+            content = b"" if first_byte else _read_start(response)
+            self._statuses[name] = response.status_code
+            return content
+
+        headers = {"Range": "bytes=0-0"} if first_byte else {}
+        try:
+            return network.request(method, self.url(name), handle, headers=headers)
+        except network.Unreachable as error:
+            raise self._unanswered(name, error.cause) from None
 
     def _unanswered(self, name: str, cause: str) -> UsageError:
         return UsageError(

@@ -25,6 +25,8 @@ class _Parameters(msgspec.Struct):
     offline: bool = False
     # The graph is for a local or Dask runner, which builds no images and can read local files.
     local: bool = False
+    # Finished tasks of earlier groups that may stand in for this graph's, by label.
+    reusable_tasks: dict[str, list[dict[str, Any]]] = {}
 
 
 def _defaults(repo_root: str | None) -> dict[str, Any]:
@@ -32,6 +34,7 @@ def _defaults(repo_root: str | None) -> dict[str, Any]:
         "training_config": lambda: load_config(CI_CONFIG).data,
         "offline": False,
         "local": False,
+        "enable_always_target": False,
         "owner": "mtgraph@example.org",
         "target_tasks_method": TARGET_METHOD,
     }

@@ -30,6 +30,14 @@ class _Running:
     last_line: str = ""
 
     def new_lines(self) -> list[str]:
+        lines = self._read()
+        # Dask starts the next run by itself when a worker dies.
+        while self.job.folder.run(self.run_id + 1).is_dir():
+            self.run_id, self.offset = self.run_id + 1, 0
+            lines += self._read()
+        return lines
+
+    def _read(self) -> list[str]:
         try:
             with (self.job.folder.run(self.run_id) / LOG).open("rb") as log:
                 log.seek(self.offset)

@@ -11,13 +11,15 @@ from pathlib import Path
 from mtgraph.pipeline.spec import artifacts
 from mtgraph.pipeline.spec.errors import MtgraphError, Stopped, describe_os_error
 from mtgraph.pipeline.spec.steps import ERROR_MARK
+from mtgraph.runner.containers import Container, find_engine
 from mtgraph.runner.jobs import Job, Outcome
 from mtgraph.runner.mounts import prepare_mounts
 from mtgraph.runner.process import run_supervised
 from mtgraph.runner.workdir import LOG
 
 # A step killed from outside is the local form of a worker that was shut down.
-_PREEMPTED = (-signal.SIGKILL, -signal.SIGTERM)
+# A container engine reports the signal as 128 plus its number.
+_PREEMPTED = (-signal.SIGKILL, -signal.SIGTERM, 128 + signal.SIGKILL, 128 + signal.SIGTERM)
 _LOG_LINES_SHOWN = 15
 _LOG_BYTES_READ = 1 << 14
 
@@ -55,8 +57,10 @@ def _run(job: Job, allotment: Allotment, lock: int, stop: threading.Event) -> Ou
     try:
         prepare_mounts(job, run, stop)
         with (run / LOG).open("wb") as log:
-            environment = _environment(job, run_id, allotment)
-            status = run_supervised(_command(job), run, environment, log, lock, stop)
+            variables = _variables(job, run_id, allotment)
+            command, cleanup = _commands(job, run, list(variables), allotment.gpu)
+            environment = _inherited() | variables | {"CUDA_VISIBLE_DEVICES": allotment.gpu or ""}
+            status = run_supervised(command, run, environment, log, lock, stop, cleanup)
     finally:
         # Earlier runs too: a runner that was killed could not tidy up after itself.
         for each in range(run_id + 1):
@@ -65,8 +69,8 @@ def _run(job: Job, allotment: Allotment, lock: int, stop: threading.Event) -> Ou
     if status == 0:
         job.folder.record_completion(run_id, inputs)
         for each in range(run_id):
-            superseded = job.folder.artifacts(each) / artifacts.CHECKPOINT_FOLDER
-            shutil.rmtree(superseded, ignore_errors=True)
+            for name in (artifacts.CHECKPOINT_FOLDER, artifacts.PART_FOLDER):
+                shutil.rmtree(job.folder.artifacts(each) / name, ignore_errors=True)
         return Outcome("completed")
     if stop.is_set():
         return Outcome("stopped")
@@ -75,23 +79,34 @@ def _run(job: Job, allotment: Allotment, lock: int, stop: threading.Event) -> Ou
     return Outcome("transient" if transient else "failed", _cause(run / LOG, status))
 
 
-def _command(job: Job) -> list[str]:
+def _commands(
+    job: Job, run: Path, variables: list[str], gpu: str | None
+) -> tuple[list[str], list[str]]:
+    """The step's command, and one that ends whatever it may leave behind."""
     (command,) = job.payload["command"]
     prefix = job.definition["extra"]["container"]["prefix"]
-    return [sys.executable, *command[len(prefix) + 1 :]]
+    step = command[len(prefix) :]
+    if not job.in_container:
+        return [sys.executable, *step[1:]], []
+    container = Container(find_engine(), job.folder.path, run)
+    return [*container.prefix(prefix, variables, gpu), *step], container.removal
 
 
-def _environment(job: Job, run_id: int, allotment: Allotment) -> dict[str, str]:
+def _variables(job: Job, run_id: int, allotment: Allotment) -> dict[str, str]:
+    threads = job.threads or str(allotment.threads)
     return {
-        "OMP_NUM_THREADS": str(allotment.threads),
-        # A runner may itself be a Taskcluster task, whose queue is not this step's.
-        **{name: v for name, v in os.environ.items() if not name.startswith("TASKCLUSTER_")},
         **job.payload.get("env", {}),
-        "CUDA_VISIBLE_DEVICES": allotment.gpu or "",
+        "OMP_NUM_THREADS": threads,
+        "MKL_NUM_THREADS": threads,
         "TASK_ID": job.folder.task_id,
         "RUN_ID": str(run_id),
         "TASKCLUSTER_ROOT_URL": job.folder.path.parent.as_uri(),
     }
+
+
+def _inherited() -> dict[str, str]:
+    # A runner may itself be a Taskcluster task, whose queue is not this step's.
+    return {name: v for name, v in os.environ.items() if not name.startswith("TASKCLUSTER_")}
 
 
 def _cause(log: Path, status: int) -> str:

@@ -1,7 +1,8 @@
 """A task definition, tied to its place in a work directory."""
 
+import os
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from taskgraph.taskgraph import TaskGraph
@@ -26,6 +27,9 @@ class Job:
     folder: TaskFolder
     # Runs before this one do not count as done: the user asked for the job to run again.
     first_valid_run: int = 0
+    in_container: bool = False
+    # The user's OMP_NUM_THREADS. It is read here because Dask sets its own on every worker.
+    threads: str | None = field(default_factory=lambda: os.environ.get("OMP_NUM_THREADS"))
 
     @property
     def payload(self) -> dict[str, Any]:
@@ -75,7 +79,9 @@ class Outcome:
     message: str = ""
 
 
-def make_jobs(graph: TaskGraph, workdir: WorkDirectory, rerun: Collection[str] = ()) -> list[Job]:
+def make_jobs(
+    graph: TaskGraph, workdir: WorkDirectory, rerun: Collection[str] = (), containers: bool = False
+) -> list[Job]:
     """Dependencies come first. Tasks of the stages in `rerun` must run again."""
     folders = {t.label: workdir.task(t.kind, t.attributes["digest"]) for t in graph.tasks.values()}
     jobs = []
@@ -85,5 +91,7 @@ def make_jobs(graph: TaskGraph, workdir: WorkDirectory, rerun: Collection[str] =
         definition = resolve_task_references(label, task.task, folder.task_id, "", ids)
         parents = frozenset(task.dependencies.values())
         first = folder.run_count() if task.kind in rerun or ALL_STAGES in rerun else 0
-        jobs.append(Job(label, task.kind, task.attributes, parents, definition, folder, first))
+        jobs.append(
+            Job(label, task.kind, task.attributes, parents, definition, folder, first, containers)
+        )
     return jobs

@@ -6,7 +6,7 @@ from pathlib import Path
 from mtgraph.config.locations import local_path
 from mtgraph.graph.hashing import local_sha256
 from mtgraph.pipeline.io.download import download
-from mtgraph.pipeline.io.files import file_sha256, link_or_copy
+from mtgraph.pipeline.io.files import copy_file, file_sha256, link_or_copy
 from mtgraph.pipeline.spec.errors import MtgraphError
 from mtgraph.runner.jobs import Job
 
@@ -20,7 +20,10 @@ def prepare_mounts(job: Job, run: Path, stop: threading.Event) -> None:
         elif path := local_path(content["url"]):
             if local_sha256(path) != content.get("sha256"):
                 raise MtgraphError(f"{path} changed during this run. Run the same command again.")
-            destination.symlink_to(path)
+            if job.in_container:
+                copy_file(path, destination)  # A link would point outside what it can see.
+            else:
+                destination.symlink_to(path)
         else:
             download(content["url"], destination, stop)
             if "sha256" in content and file_sha256(destination) != content["sha256"]:

@@ -1,7 +1,5 @@
 """Run a command that cannot outlive this process, however this process ends."""
 
-import os
-import signal
 import subprocess
 import threading
 import time
@@ -10,8 +8,8 @@ from pathlib import Path
 from typing import BinaryIO
 
 # Leads the command's process group. Its input is a pipe from us, which closes when we end, even
-# by SIGKILL; it then kills the whole group.
-_WATCHDOG = ("/bin/sh", "-c", "read -r line; kill -s KILL 0")
+# by SIGKILL. It then runs its arguments, if it has any, and kills the whole group.
+_WATCHDOG = ("/bin/sh", "-c", 'read -r line; "$@" >/dev/null 2>&1; kill -s KILL 0', "watchdog")
 _POLL_SECONDS = 0.02
 # How long a command that is asked to stop may take to save its work.
 _GRACE_SECONDS = 60
@@ -24,9 +22,15 @@ def run_supervised(
     output: BinaryIO,
     lock: int,
     stop: threading.Event,
+    cleanup: Sequence[str] = (),
 ) -> int:
-    """The exit status, negative for a signal. Setting `stop` sends SIGTERM, and later SIGKILL."""
-    with subprocess.Popen(_WATCHDOG, stdin=subprocess.PIPE, process_group=0) as watchdog:
+    """The exit status, negative for a signal. Setting `stop` sends SIGTERM, and later SIGKILL.
+
+    The descriptor `lock` stays open until the command and `cleanup` have both ended.
+    """
+    with subprocess.Popen(
+        [*_WATCHDOG, *cleanup], stdin=subprocess.PIPE, process_group=0, pass_fds=(lock,)
+    ) as watchdog:
         process = subprocess.Popen(
             command,
             cwd=folder,
@@ -43,5 +47,4 @@ def run_supervised(
         deadline = time.monotonic() + _GRACE_SECONDS
         while process.poll() is None and time.monotonic() < deadline:
             time.sleep(_POLL_SECONDS)
-        os.killpg(watchdog.pid, signal.SIGKILL)
-        return process.wait()
+    return process.wait()

@@ -1,6 +1,7 @@
 """Start each job when its dependencies are done, and again when it asks for that."""
 
 import concurrent.futures
+import time
 from collections import Counter
 from collections.abc import Sequence
 from concurrent.futures import Future
@@ -10,12 +11,12 @@ from mtgraph.runner.jobs import Job, Outcome
 
 State = Literal["ran", "cached", "failed", "blocked"]
 
-_TICK_SECONDS = 0.25
+_TICK_SECONDS = 0.1
 
 
 class Workers(Protocol):
     def start(self, ready: Sequence[Job]) -> dict[Future[Outcome], Job]:
-        """Start as many of the jobs as there is room for."""
+        """Start as many of the jobs as there is room for. Is called at every tick."""
 
     def stop(self) -> None:
         """Ask the running jobs to save their work and end."""
@@ -82,6 +83,8 @@ class Scheduler:
         return bool(self._ready)
 
     def _collect(self) -> None:
+        if not self._running:
+            time.sleep(_TICK_SECONDS)  # No worker has taken anything yet.
         done, _ = concurrent.futures.wait(self._running, _TICK_SECONDS, "FIRST_COMPLETED")
         for future in done:
             self._settle(self._running.pop(future), future.result())

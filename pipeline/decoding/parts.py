@@ -1,0 +1,73 @@
+"""Translate a long input in parts, so that a later run need not repeat the finished ones."""
+
+import hashlib
+import itertools
+import json
+import shutil
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from mtgraph.pipeline.decoding.translator import Translator
+from mtgraph.pipeline.io.earlier_runs import EarlierRuns
+from mtgraph.pipeline.io.files import write_json
+from mtgraph.pipeline.io.logs import log
+from mtgraph.pipeline.io.task_run import TaskRun
+from mtgraph.pipeline.spec.artifacts import PART_FOLDER, PUBLISHED_EARLY
+from mtgraph.pipeline.spec.errors import Stopped
+
+FORMAT = 1
+LINES_PER_PART = 2000
+
+_PART_FILE = "part.json"
+
+
+def translate_in_parts(
+    translator: Translator, model_hash: str, lines: Iterable[str], output: Path, run: TaskRun
+) -> Iterator[str]:
+    """Line for line. Finished parts stay in `output` until the last translation has been read."""
+    earlier = _EarlierParts(run.earlier, output / PART_FOLDER / "fetched.json")
+    remaining = iter(lines)
+    blocks = iter(lambda: list(itertools.islice(remaining, LINES_PER_PART)), [])
+    for number, block in enumerate(blocks):
+        key = _hash([model_hash, translator.settings.to_options(), block])
+        folder = f"{PART_FOLDER}/{number}"
+        translations = earlier.find(f"{folder}/{_PART_FILE}", key)
+        if translations is None:
+            if run.stop.is_set():
+                raise Stopped(f"Stopped after {number * LINES_PER_PART:,} lines, which are saved.")
+            translations = translator.translate(block)
+            record = {"format": FORMAT, "lines": translations, "sha256": _hash([key, translations])}
+            write_json(output / folder / _PART_FILE, record)
+            run.publisher.publish(output, folder)
+            log.info(f"Translated {number * LINES_PER_PART + len(block):,} lines")
+        yield from translations
+    shutil.rmtree(output / PART_FOLDER, ignore_errors=True)
+
+
+def _hash(value: object) -> str:
+    return hashlib.sha256(json.dumps(value).encode()).hexdigest()
+
+
+class _EarlierParts:
+    def __init__(self, runs: EarlierRuns | None, staging: Path) -> None:
+        self._runs, self._staging = runs, staging
+        self._places: dict[str, list[tuple[int, str]]] = {}
+        for run_id in reversed(range(runs.run_id if runs else 0)):
+            for name in runs.names(run_id) if runs else ():
+                plain = name.removeprefix(f"{PUBLISHED_EARLY}/")
+                self._places.setdefault(plain, []).append((run_id, name))
+
+    def find(self, name: str, key: str) -> list[str] | None:
+        """The part's translations, if they are undamaged and were made from the same input."""
+        for run_id, stored in self._places.get(name, ()):
+            assert self._runs
+            try:
+                self._runs.fetch(run_id, stored, self._staging)
+                record = json.loads(self._staging.read_bytes())
+                if record["format"] == FORMAT and record["sha256"] == _hash([key, record["lines"]]):
+                    log.info(f"[resume] Took {name} from run {run_id}")
+                    return record["lines"]
+            except (FileNotFoundError, KeyError, TypeError, ValueError):
+                pass
+            log.warning(f"Passing over {stored} of run {run_id}: it is damaged or out of date.")
+        return None

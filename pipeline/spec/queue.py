@@ -1,0 +1,92 @@
+"""Questions to a Taskcluster queue."""
+
+import re
+from dataclasses import dataclass
+from typing import Any
+from urllib.parse import quote
+
+import requests
+
+from mtgraph.pipeline.spec import network
+from mtgraph.pipeline.spec.artifacts import (
+    PUBLISHED_EARLY,
+    PUBLISHED_EARLY_PREFIX,
+    PUBLISHED_PREFIX,
+)
+from mtgraph.pipeline.spec.errors import MtgraphError
+from mtgraph.pipeline.spec.manifest import stays_inside
+
+TASK_ID = re.compile(r"[A-Za-z0-9_-]{8}[Q-T][A-Za-z0-9_-][CGKOSWaeimquy26-][A-Za-z0-9_-]{10}[AQgw]")
+
+
+class AccessDenied(MtgraphError):
+    def __init__(self, url: str, scope: str) -> None:
+        super().__init__(f"The queue refused {url}. Grant the scope {scope}, and run this again.")
+
+
+@dataclass(frozen=True)
+class QueueTask:
+    """One task. Its files go by the names that they have in a run's output folder."""
+
+    root_url: str
+    task_id: str
+
+    def url(self, path: str = "") -> str:
+        return f"{self.root_url.rstrip('/')}/api/queue/v1/task/{quote(self.task_id)}{path}"
+
+    def file_url(self, run_id: int, name: str) -> str:
+        return self.url(f"/runs/{run_id}/artifacts/{quote(artifact_name(name))}")
+
+    def definition(self) -> dict[str, Any] | None:
+        return self._get("", "expires", f"queue:get-task:{self.task_id}")
+
+    def status(self) -> dict[str, Any] | None:
+        answer = self._get("/status", "status", f"queue:status:{self.task_id}")
+        return answer["status"] if answer else None
+
+    def names(self, run_id: int) -> list[str]:
+        """What a run lists. Being listed does not make a file downloadable."""
+        path, scope = f"/runs/{run_id}/artifacts", f"queue:list-artifacts:{self.task_id}:{run_id}"
+        listed: list[str] = []
+        tokens: list[str] = []
+        while page := self._get(path, "artifacts", scope, tokens[-1] if tokens else None):
+            listed += [entry["name"] for entry in page["artifacts"]]
+            if not (token := page.get("continuationToken")):
+                break
+            if token in tokens:  # The queue starts over when it cannot read a token.
+                raise network.Unreachable(self.url(path), "its listing goes round in a circle")
+            tokens.append(token)
+        return [name for name in map(_file_name, listed) if name and stays_inside(name)]
+
+    def _get(
+        self, path: str, key: str, scope: str, token: str | None = None
+    ) -> dict[str, Any] | None:
+        """A JSON object that has `key`, or None if the queue knows no such thing."""
+
+        def handle(response: requests.Response) -> dict[str, Any] | None:
+            if response.status_code in (401, 403):
+                raise AccessDenied(self.url(path), scope)
+            if response.status_code in (404, 410) and not token:
+                return None
+            response.raise_for_status()
+            answer = response.json()
+            if not isinstance(answer, dict) or key not in answer:
+                raise requests.exceptions.InvalidJSONError
+            return answer
+
+        return network.request("GET", self.url(path), handle, params={"continuationToken": token})
+
+
+def artifact_name(name: str) -> str:
+    folder, _, rest = name.partition("/")
+    if folder == PUBLISHED_EARLY:
+        return f"{PUBLISHED_EARLY_PREFIX}/{rest}"
+    return f"{PUBLISHED_PREFIX}/{name}"
+
+
+def _file_name(artifact: str) -> str | None:
+    if artifact.startswith(f"{PUBLISHED_EARLY_PREFIX}/"):
+        return PUBLISHED_EARLY + artifact.removeprefix(PUBLISHED_EARLY_PREFIX)
+    if artifact.startswith(f"{PUBLISHED_PREFIX}/"):
+        return artifact.removeprefix(f"{PUBLISHED_PREFIX}/")
+    return None

@@ -1,0 +1,20 @@
+"""The `docker run` prefix of every step's command."""
+
+TASK_FOLDER = "/task"
+TASK_VOLUME = f"--volume=.:{TASK_FOLDER}"
+ALL_GPUS = "--gpus=all"
+# The Taskcluster proxy listens on the worker's own loopback address.
+HOST_NETWORK = "--network=host"
+
+_PASSED_VARIABLES = ("TASK_ID", "RUN_ID", "TASKCLUSTER_ROOT_URL", "TASKCLUSTER_PROXY_URL")
+
+
+def prefix(image: str, *, gpu: bool) -> list[str]:
+    """Each option is one word, so that a runner can exchange it for its own."""
+    return [
+        *("docker", "run", "--rm", "--init", HOST_NETWORK),
+        *(TASK_VOLUME, f"--workdir={TASK_FOLDER}"),
+        *(f"--env={name}" for name in _PASSED_VARIABLES),
+        *([ALL_GPUS] if gpu else []),
+        image,
+    ]
