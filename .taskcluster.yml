@@ -130,6 +130,9 @@ tasks:
                       mkdir -p artifacts/docker-contexts
                       ln -s artifacts/docker-contexts docker-contexts
                       if [ "$TASKS_FOR" = action ]; then
+                        # Whoever fires the hook names the revision, and it gets main's scopes.
+                        git merge-base --is-ancestor HEAD origin/main ||
+                          { echo "error: actions run only on commits of main"; exit 1; }
                         exec taskgraph action-callback
                       fi
                       exec taskgraph decision --tasks-for="$TASKS_FOR" --level="$LEVEL" \

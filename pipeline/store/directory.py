@@ -84,7 +84,10 @@ def write_decoder_config(weights: Path, vocabulary: list[str], settings: Decodin
         "relative-paths": True,
         "models": [weights.name],
         "vocabs": [vocabulary[0], vocabulary[-1]],
-        **settings.to_options(),
+        "beam-size": settings.beam_size,
+        "normalize": settings.normalize,
+        # Unless the user chose otherwise, Marian keeps its own limits on lines and batches.
+        **DecodingSettings.without_defaults(settings.to_options()),
         "max-length-crop": True,
         "word-penalty": 0,
         "mini-batch": 32,

@@ -91,7 +91,7 @@ class Weights:
         sides = (vocabularies.source, vocabularies.target)
         for side, size, fingerprint in zip(sides, self.vocabulary_sizes, recorded, strict=True):
             if len(side) != size:
-                cause = f"it has {len(side):,} pieces, and the model has {size:,}"
+                cause = f"it has {len(side):,} pieces, and the model has {size:,} (dim-vocabs)"
             elif side.fingerprint != fingerprint:
                 cause = "it has the right size but other pieces"
             else:

@@ -18,6 +18,7 @@ from mtgraph.config.paths import ALL_STAGES, DEFAULT_CONFIG, stages
 from mtgraph.graph.generation import target_graph
 from mtgraph.pipeline.spec.catalogs import install_advice
 from mtgraph.pipeline.spec.errors import MtgraphError, UsageError, suggest
+from mtgraph.pipeline.spec.settings import VocabularySettings
 from mtgraph.runner.containers import find_engine
 from mtgraph.runner.jobs import Job, make_jobs
 from mtgraph.runner.local import LocalWorkers
@@ -132,16 +133,25 @@ def _jobs(
     for stage in rerun:
         _check_stage(stage)
     jobs = make_jobs(target_graph(config), directory, rerun, containers)
+    _say_what_is_left_out(config, jobs, rerun)
+    return jobs
+
+
+def _say_what_is_left_out(
+    config: TrainingConfig, jobs: Sequence[Job], rerun: Collection[str]
+) -> None:
     for stage in set(rerun) - {ALL_STAGES, *(job.kind for job in jobs)}:
         log.warning(f"There is no {stage} task to run again: the target does not need one.")
     if unused := [key for key in _TASKCLUSTER_KEYS if config.data.get(key)]:
         log.warning(f"Only Taskcluster's `train` action applies {' and '.join(unused)}.")
+    vocabulary = VocabularySettings.select(config.experiment)
+    if vocabulary and config.pretrained and all(job.kind != "build-vocab" for job in jobs):
+        log.info(f"Not applying {', '.join(vocabulary)}: a pretrained model has its vocabulary.")
     if skipped := [kind for kind, entry in config.pretrained.items() if not entry.get("evaluate")]:
         log.info(
             f"Skipping the evaluations of {' and '.join(skipped)}, which has a pretrained model. "
             "Set `evaluate: true` on its entry to keep them."
         )
-    return jobs
 
 
 def _dask_workers(address: str) -> Workers:

@@ -4,10 +4,12 @@ import shutil
 import pytest
 
 from mtgraph.pipeline.io.earlier_runs import DirectoryRuns
+from mtgraph.pipeline.io.task_run import TaskRun
 from mtgraph.pipeline.spec.errors import Stopped
 from mtgraph.pipeline.training.trainer import train
 from support import toy
 from support.commands import arrays
+from support.stopping import StopAfter
 
 OPTIONS = toy.TINY | {
     "transformer-dropout": 0.1,
@@ -17,17 +19,6 @@ OPTIONS = toy.TINY | {
     "maxi-batch": 3,
 }
 COMPARED = ("model.npz", "model.npz.optimizer.npz", "final.model.npz.best-chrf.npz")
-
-
-class StopAfter:
-    """Stands in for the event that SIGTERM sets."""
-
-    def __init__(self, updates):
-        self.left = updates
-
-    def is_set(self):
-        self.left -= 1
-        return self.left < 0
 
 
 class Task:
@@ -43,10 +34,10 @@ class Task:
         earlier = DirectoryRuns(self.folder, self.runs) if self.runs else None
         self.runs += 1
         if stop_after is None:
-            train(job, earlier)
+            train(job, TaskRun(earlier))
         else:
             with pytest.raises(Stopped):
-                train(job, earlier, StopAfter(stop_after))
+                train(job, TaskRun(earlier, stop=StopAfter(stop_after)))
         return output
 
 

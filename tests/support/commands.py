@@ -51,11 +51,11 @@ def validations(model, metric):
     return {int(update): float(score) for update, score in found}
 
 
-def wait_until(condition, seconds=120):
+def wait_until(condition, seconds=120, pause=0.01):
     deadline = time.monotonic() + seconds
     while not (result := condition()):
         assert time.monotonic() < deadline, "the awaited state never came"
-        time.sleep(0.01)
+        time.sleep(pause)
     return result
 
 

@@ -26,10 +26,10 @@ def validate_definition(definition):
     validate("generic-worker-multiuser-posix-payload", definition["payload"])
 
 
-def resolved(task):
+def resolved(task, task_id=None):
     """A task of Taskgraph's JSON form, as it would be submitted."""
     ids = {name: slugid.nice() for name in task["dependencies"]}
     definition = resolve_task_references(
-        task["label"], task["task"], slugid.nice(), slugid.nice(), ids
+        task["label"], task["task"], task_id or slugid.nice(), slugid.nice(), ids
     )
     return resolve_timestamps(datetime.datetime.now(datetime.UTC), definition)

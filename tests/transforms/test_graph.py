@@ -116,7 +116,7 @@ def test_a_training_task_is_one_argv_in_the_trainer_image():
             definition["extra"]["container"]["prefix"],
             definition["payload"]["command"],
         )
-        assert definition["workerType"] == pool
+        assert definition["workerType"].split("-")[0] == pool
         assert prefix[:2] == ["docker", "run"]
         assert f"mtgraph-{image}:" in prefix[-1]
         assert ("--gpus=all" in prefix) == (pool == "gpu")

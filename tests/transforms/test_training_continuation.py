@@ -228,7 +228,7 @@ def test_use_leaves_a_graph_with_no_upstream_and_no_gpu(publish, tmp_path):
     graph = api.graph(toy.write_config(tmp_path, toy.pretrained(publish(), "use")))
     assert {task.kind for task in graph} == {"train-teacher", "export"}
     definition = graph.tasks[TEACHER].task
-    assert definition["workerType"] == "cpu"
+    assert definition["workerType"] == "cpu-spot"
     assert "--gpus=all" not in definition["payload"]["command"][0]
     assert all("sha256" in mount["content"] for mount in definition["payload"]["mounts"])
 

@@ -18,6 +18,8 @@ from mtgraph.runner.workdir import LOG
 _TIMESTAMP = re.compile(r"^\[[\d :-]{19}\] ")
 # Without a terminal there is no live table, so a long task repeats its last line this often.
 _PLAIN_INTERVAL_SECONDS = 30
+# Lines that would hide the last word on progress.
+_ROUTINE = ("[config] ", "Saved a checkpoint")
 
 
 @dataclass
@@ -118,7 +120,7 @@ class Display(Observer):
                 self._say("warning", "yellow", f"{running.job.label}: {message}")
             elif line.startswith("[resume] "):
                 self._say("", "", f"{running.job.label}: {line.removeprefix('[resume] ')}")
-            elif not line.startswith("[config] "):
+            elif not line.startswith(_ROUTINE):
                 running.last_line = line
 
     def _say(self, word: str, style: str, message: str) -> None:

@@ -1,0 +1,329 @@
+"""A Taskcluster queue and index on loopback, as strict as the real ones where mtgraph meets them.
+
+A request under /proxy/<task id>/<run id> has that run's scopes, like one through the worker's
+proxy. Any other request is anonymous.
+"""
+
+import contextlib
+import datetime
+import gzip
+import json
+import re
+import threading
+from dataclasses import dataclass, field
+from urllib.parse import parse_qs, unquote, urlsplit
+
+import jsonschema
+import slugid
+
+from support import schemas
+from support.commands import SHARED
+from support.server import QuietHandler, serving
+
+ANONYMOUS = ["queue:get-artifact:public/*", "queue:status:*"]
+RETRIED = ("worker-shutdown", "intermittent-task", "claim-expired")
+
+
+def now():
+    return datetime.datetime.now(datetime.UTC)
+
+
+def stamp(**offset):
+    return (now() + datetime.timedelta(**offset)).strftime("%Y-%m-%dT%H:%M:%S.000Z")
+
+
+def when(text):
+    return datetime.datetime.fromisoformat(text)
+
+
+def satisfies(scopes, needed):
+    return any(s == needed or (s.endswith("*") and needed.startswith(s[:-1])) for s in scopes)
+
+
+class Refusal(Exception):
+    def __init__(self, status, message):
+        self.status, self.message = status, message
+
+
+@dataclass
+class Artifact:
+    expires: str
+    content_type: str = "application/octet-stream"
+    storage_type: str = "s3"
+    # None until the bytes arrive: an entry is listed before that.
+    content: bytes | None = None
+    gzipped: bool = False
+
+
+@dataclass
+class Run:
+    state: str = "pending"
+    artifacts: dict = field(default_factory=dict)
+
+
+@dataclass
+class Task:
+    definition: dict
+    runs: list = field(default_factory=lambda: [Run()])
+
+    @property
+    def label(self):
+        return self.definition["metadata"]["name"]
+
+    @property
+    def state(self):
+        return self.runs[-1].state
+
+
+class Queue:
+    def __init__(self):
+        self.url, self.tasks, self.index, self.roles = None, {}, {}, {}
+        self.page_size = 3
+        self.requests = []
+        # Gives a status, "garbage", "cut" or "stall" to answer a request with.
+        self.fault = lambda method, path: None
+        self.lock = threading.RLock()
+
+    # What a deployment and its workers do.
+
+    def add_task(self, definition=None, task_id=None):
+        task_id = task_id or slugid.nice()
+        scopes = [f"queue:list-artifacts:{task_id}:*", f"queue:get-task:{task_id}"]
+        bare = {"expires": stamp(days=7), "scopes": scopes, "metadata": {"name": "bare"}}
+        self.tasks[task_id] = Task(definition or bare)
+        return task_id
+
+    def claim(self, task_id):
+        """Start the pending run, and give the variables that its command sees."""
+        runs = self.tasks[task_id].runs
+        assert runs[-1].state == "pending"
+        runs[-1].state = "running"
+        return {
+            "TASK_ID": task_id,
+            "RUN_ID": str(len(runs) - 1),
+            "TASKCLUSTER_ROOT_URL": self.url,
+            "TASKCLUSTER_PROXY_URL": f"{self.url}/proxy/{task_id}/{len(runs) - 1}",
+        }
+
+    def resolve(self, task_id, reason):
+        task = self.tasks[task_id]
+        task.runs[-1].state = "exception" if reason in RETRIED else reason
+        if reason in RETRIED and len(task.runs) <= task.definition.get("retries", 5):
+            task.runs.append(Run())
+        if reason == "completed":
+            for route in task.definition.get("routes", []):
+                self.index[route.removeprefix("index.")] = task_id
+
+    def upload_folder(self, task_id, folder, prefix):
+        """As generic-worker does it at a task's end, with its own content types and gzip."""
+        task = self.tasks[task_id]
+        for path in sorted(path for path in folder.rglob("*") if path.is_file()):
+            name = f"{prefix}/{path.relative_to(folder).as_posix()}"
+            assert name not in task.runs[-1].artifacts, f"{name} conflicts with an earlier upload"
+            task.runs[-1].artifacts[name] = Artifact(
+                task.definition["expires"],
+                content=path.read_bytes(),
+                gzipped=path.suffix not in (".npz", ".zst"),
+            )
+
+    def artifact(self, task_id, name):
+        return self.tasks[task_id].runs[-1].artifacts[name].content
+
+    def scopes_of(self, task_id):
+        scopes = self.tasks[task_id].definition.get("scopes", [])
+        return [*scopes, *(granted for scope in scopes for granted in self.roles.get(scope, []))]
+
+    # The HTTP interface.
+
+    def status(self, task_id):
+        task = self.task(task_id)
+        runs = [{"runId": n, "state": run.state} for n, run in enumerate(task.runs)]
+        return {"state": task.state, "runs": runs, "expires": task.definition["expires"]}
+
+    def task(self, task_id):
+        if task_id not in self.tasks:
+            raise Refusal(404, "no such task")
+        return self.tasks[task_id]
+
+    def run(self, task_id, run_id):
+        runs = self.task(task_id).runs
+        if run_id is not None and int(run_id) >= len(runs):
+            raise Refusal(404, "no such run")
+        return runs[-1 if run_id is None else int(run_id)]
+
+    def create_task(self, task_id, definition, require):
+        if SHARED.is_dir():
+            try:
+                schemas.validate_definition(definition)
+            except jsonschema.ValidationError as error:
+                raise Refusal(400, error.message) from None
+        pool = definition.get("taskQueueId") or "{provisionerId}/{workerType}".format(**definition)
+        require(f"queue:create-task:{definition['priority']}:{pool}")
+        require(f"queue:scheduler-id:{definition['schedulerId']}")
+        require("queue:create-task:project:none")
+        for scope in (*definition["scopes"], *(f"queue:route:{r}" for r in definition["routes"])):
+            require(scope)
+        rules = {
+            "created is not now": abs(when(definition["created"]) - now()).total_seconds() < 900,
+            "the deadline is too far": when(definition["deadline"]) <= when(stamp(days=5)),
+            "it expires too soon": when(definition["expires"]) >= when(definition["deadline"]),
+            "a dependency is missing": set(definition.get("dependencies", [])) <= set(self.tasks),
+            "it exists": task_id not in self.tasks,
+        }
+        for message, holds in rules.items():
+            if not holds:
+                raise Refusal(400, message)
+        self.add_task(definition, task_id)
+        return {"status": self.status(task_id)}
+
+    def create_artifact(self, task_id, run_id, name, wish):
+        run = self.run(task_id, run_id)
+        if run.state not in ("running", "exception"):
+            raise Refusal(409, "the run is resolved")
+        if not now() < when(wish["expires"]) <= when(self.task(task_id).definition["expires"]):
+            raise Refusal(400, "the artifact would outlive its task")
+        if set(wish) != {"storageType", "expires", "contentType"} or wish["storageType"] != "s3":
+            raise Refusal(400, "not an s3 artifact request")
+        run.artifacts.setdefault(name, Artifact(wish["expires"], wish["contentType"]))
+        return {"storageType": "s3", "putUrl": self.storage_url(task_id, run, name)}
+
+    def storage_url(self, task_id, run, name):
+        run_id = next(n for n, each in enumerate(self.task(task_id).runs) if each is run)
+        return f"{self.url}/storage/{task_id}/{run_id}/{name.encode().hex()}"
+
+    def locate(self, task_id, run_id, name):
+        run = self.run(task_id, run_id)
+        if name not in run.artifacts:
+            raise Refusal(404, "no such artifact")
+        if when(run.artifacts[name].expires) < now():
+            raise Refusal(410, "expired")
+        if run.artifacts[name].storage_type == "error":
+            raise Refusal(424, "an error artifact")
+        return self.storage_url(task_id, run, name)
+
+    def page(self, key, items, token):
+        # A token that cannot be read restarts the listing.
+        match = re.fullmatch(r"at (\d+)&=", token or "")
+        start = int(match[1]) if match else 0
+        end = start + self.page_size
+        return {key: items[start:end]} | (
+            {"continuationToken": f"at {end}&="} if items[end:] else {}
+        )
+
+
+class _Handler(QuietHandler):
+    def handle_request(self):
+        queue, address = self.server.queue, urlsplit(self.path)
+        length = int(self.headers.get("Content-Length", 0))
+        self.body = self.rfile.read(length)
+        if len(self.body) < length:
+            return  # The sender was killed; storage keeps no partial object.
+        self.token = parse_qs(address.query).get("continuationToken", [None])[0]
+        self.scopes, path = list(ANONYMOUS), address.path
+        if proxied := re.fullmatch(r"/proxy/([^/]+)/(\d+)(/.*)", path):
+            task_id, run_id, path = proxied.groups()
+            self.scopes += [*queue.scopes_of(task_id), f"queue:create-artifact:{task_id}/{run_id}"]
+        queue.requests.append((self.command, unquote(path)))
+        fault = queue.fault(self.command, unquote(path))
+        try:
+            if fault == "stall":
+                self.rfile.read(1)  # until the client gives up
+            elif fault == "garbage":
+                self.answer(200, b"<html>Bad gateway</html>")
+            elif fault == "cut":
+                self.answer(200, b'{"arti', length=100)
+            elif fault:
+                raise Refusal(fault, "a fault")
+            else:
+                with queue.lock:
+                    reply = self.storage(path) if path.startswith("/storage/") else self.api(path)
+                self.answer(*reply)
+        except Refusal as refusal:
+            self.answer(refusal.status, json.dumps({"message": refusal.message}).encode())
+
+    do_GET = do_HEAD = do_POST = do_PUT = handle_request
+
+    def require(self, scope):
+        if not satisfies(self.scopes, scope):
+            raise Refusal(403, f"InsufficientScopes: {scope}")
+
+    def storage(self, path):
+        task_id, run_id, name = path.split("/")[2:]
+        artifact = self.server.queue.run(task_id, run_id).artifacts[bytes.fromhex(name).decode()]
+        if self.command == "PUT":
+            if "Content-Length" not in self.headers:
+                raise Refusal(501, "chunked uploads are not implemented")
+            if self.headers["Content-Type"] != artifact.content_type:
+                raise Refusal(403, "the signature does not match")
+            artifact.content = self.body
+            return (200,)
+        if artifact.content is None:
+            return 403, b"<?xml version='1.0'?><Error><Code>AccessDenied</Code></Error>"
+        if artifact.gzipped:
+            return 200, gzip.compress(artifact.content), {"Content-Encoding": "gzip"}
+        return 200, artifact.content
+
+    def api(self, path):
+        queue = self.server.queue
+        found = re.fullmatch(r"/api/queue/v1/task/([^/]+)(?:/runs/(\d+))?/artifacts/(.+)", path)
+        if found and self.command != "POST":
+            self.require(f"queue:get-artifact:{unquote(found[3])}")
+            url = queue.locate(found[1], found[2], unquote(found[3]))
+            return 303, json.dumps({"storageType": "s3", "url": url}).encode(), {"Location": url}
+        if found:
+            self.require(f"queue:create-artifact:{found[1]}/{found[2]}")
+            wish = json.loads(self.body)
+            answer = queue.create_artifact(found[1], found[2], unquote(found[3]), wish)
+        else:
+            answer = self.query(path)
+        return 200, json.dumps(answer).encode(), {"Content-Type": "application/json"}
+
+    def query(self, path):
+        queue = self.server.queue
+        if found := re.fullmatch(r"/api/queue/v1/task/([^/]+)/runs/(\d+)/artifacts", path):
+            self.require(f"queue:list-artifacts:{found[1]}:{found[2]}")
+            entries = [
+                {
+                    "name": name,
+                    "expires": each.expires,
+                    "contentType": each.content_type,
+                    "storageType": each.storage_type,
+                }
+                for name, each in sorted(queue.run(*found.groups()).artifacts.items())
+            ]
+            return queue.page("artifacts", entries, self.token)
+        if found := re.fullmatch(r"/api/queue/v1/task/([^/]+)/status", path):
+            return {"status": queue.status(found[1])}
+        if found := re.fullmatch(r"/api/queue/v1/task/([^/]+)", path):
+            if self.command == "PUT":
+                return queue.create_task(found[1], json.loads(self.body), self.require)
+            self.require(f"queue:get-task:{found[1]}")
+            return queue.task(found[1]).definition
+        if path in ("/api/queue/v1/tasks/status", "/api/queue/v1/tasks"):
+            known = [each for each in json.loads(self.body)["taskIds"] if each in queue.tasks]
+            if path.endswith("status"):
+                statuses = [{"taskId": each, "status": queue.status(each)} for each in known]
+                return queue.page("statuses", statuses, self.token)
+            for each in known:
+                self.require(f"queue:get-task:{each}")
+            tasks = [{"taskId": each, "task": queue.task(each).definition} for each in known]
+            return queue.page("tasks", tasks, self.token)
+        if path == "/api/index/v1/tasks/indexes":
+            names = json.loads(self.body)["indexes"]
+            for name in names:
+                self.require(f"index:find-task:{name}")
+            tasks = [{"namespace": n, "taskId": queue.index[n]} for n in names if n in queue.index]
+            return queue.page("tasks", tasks, self.token)
+        if path == "/api/auth/v1/scopes/current":
+            return {"scopes": self.scopes}
+        raise Refusal(404, f"no route {path}")
+
+
+@contextlib.contextmanager
+def loopback_queue():
+    queue = Queue()
+    with serving(_Handler) as server:
+        server.queue, queue.url = queue, server.url
+        # Clients are killed in mid-request on purpose.
+        server.handle_error = lambda *_: None
+        yield queue
