@@ -33,8 +33,8 @@ def main() -> int:
             equal = chaos.weights(ordeal.model) == expected
             all_equal &= equal
             print(
-                f"{place}: {options.kills} kills, {ordeal.kills_during_saves} during a save; weights "
-                f"{'equal' if equal else 'DIFFER'}; at most {max(lost)} updates lost, and "
+                f"{place}: {options.kills} kills, {ordeal.kills_during_saves} during a save; "
+                f"weights {'equal' if equal else 'DIFFER'}; at most {max(lost)} updates lost, and "
                 f"{sum(count > chaos.SAVE_INTERVAL for count in lost)} times more than the save "
                 f"interval of {chaos.SAVE_INTERVAL}",
                 flush=True,

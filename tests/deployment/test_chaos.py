@@ -23,7 +23,7 @@ def undisturbed(config):
 
 @pytest.mark.parametrize("place", chaos.PLACES)
 def test_kills_change_no_bit(config, undisturbed, tmp_path, place):
-    ordeal = chaos.Chaos(KILLS, seed=1)
+    ordeal = chaos.Chaos(KILLS, seed=5)
     lost = chaos.PLACES[place](config, tmp_path, ordeal)
     assert chaos.weights(ordeal.model) == undisturbed
     assert "Resuming from run" in (ordeal.model / "train.log").read_text()

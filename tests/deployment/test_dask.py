@@ -7,8 +7,6 @@ from pathlib import Path
 import psutil
 import pytest
 
-from mtgraph import api
-from mtgraph.runner import dask_cluster as client
 from support import toy
 from support.cluster import dask_cluster
 from support.commands import (
@@ -102,7 +100,12 @@ def test_a_closing_worker_hands_over_and_a_lost_scheduler_is_explained(tmp_path,
         wait_until(lambda: not steps_working_in(tmp_path), seconds=60)
 
 
-def test_an_absent_scheduler_is_explained(tmp_path, server, monkeypatch):
-    monkeypatch.setattr(client, "_CONNECT_SECONDS", 0.2)
-    with pytest.raises(api.UsageError, match="No Dask scheduler answers"):
-        api.run(None, tmp_path, scheduler=server.url.replace("http", "tcp"))
+def test_an_absent_scheduler_is_explained(tmp_path, server):
+    script = (
+        "from mtgraph import cli; from mtgraph.runner import dask_cluster;"
+        "dask_cluster._CONNECT_SECONDS = 0.2; exit(cli.main())"
+    )
+    words = "run", "--scheduler", server.url.replace("http", "tcp")
+    result = command(sys.executable, "-c", script, *words, cwd=tmp_path, expect=2)
+    assert "No Dask scheduler answers" in result.stderr
+    assert "Traceback" not in result.stderr

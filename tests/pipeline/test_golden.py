@@ -19,16 +19,16 @@ from support import toy
 from support.commands import arrays, validations
 
 GOLDEN = {
-    "import-files": (1, ""),
-    "import-gettext": (1, ""),
-    "clean-corpus": (1, ""),
-    "merge-corpus": (1, ""),
-    "build-vocab": (1, ""),
+    "import-files": (1, "79b345ca95f9"),
+    "import-gettext": (1, "bacd230732fb"),
+    "clean-corpus": (1, "33069d8bb5ae"),
+    "merge-corpus": (1, "e840dc0fda09"),
+    "build-vocab": (1, "b97bb52bfc11"),
     # Loosely, because float sums differ between processors.
-    "train": (1, ("", pytest.approx(0, abs=0.01))),
-    "republish": (1, ""),
-    "evaluate": (1, ""),
-    "export": (1, ""),
+    "train": (1, ("e2bb872db9b3", pytest.approx(2.73, abs=0.01))),
+    "republish": (1, "2b7f4fbb5aac"),
+    "evaluate": (1, "c923e99e6e58"),
+    "export": (1, "2818db09c7e3"),
 }
 
 

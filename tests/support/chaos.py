@@ -30,7 +30,7 @@ def weights(model):
 
 def write_config(folder, kills):
     options = toy.TINY | {"save-freq": SAVE_INTERVAL, "valid-freq": 60, "disp-freq": 1}
-    options |= {"after": f"{100 * kills + 100}u", "early-stopping": 0, "mini-batch-words": 400}
+    options |= {"after": f"{130 * kills}u", "early-stopping": 0, "mini-batch-words": 400}
     return toy.write_config(folder, teacher=options, **{"target-stage": "train-teacher"})
 
 
@@ -50,7 +50,7 @@ class Chaos:
         self._random = random.Random(self.seed)
 
     def strike(self, run_folder, log, victim):
-        """Every other kill lands inside a save. The rest come at any moment of a run."""
+        """Kill after a random number of updates; every other time, inside the next save."""
         wait_until(lambda: log.exists() and "[data]" in log.read_text())
         checkpoints = run_folder / "artifacts" / "checkpoints"
 
@@ -58,11 +58,11 @@ class Chaos:
             return [p for p in checkpoints.glob("*") if not (p / "manifest.json").exists()]
 
         pid = victim()
+        updates = self._random.randrange(4 * SAVE_INTERVAL)
+        wait_until(lambda: log.read_text().count(" : Sen. ") >= updates)
         if len(self.logs) % 2:
             wait_until(unfinished, pause=0.0005)
         else:
-            updates = self._random.randrange(3 * SAVE_INTERVAL)
-            wait_until(lambda: log.read_text().count(" : Sen. ") >= updates)
             time.sleep(self._random.uniform(0, 0.02))
         os.kill(pid, signal.SIGKILL)
         wait_until(lambda: not steps_working_in(run_folder), seconds=10)

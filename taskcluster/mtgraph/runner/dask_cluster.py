@@ -2,6 +2,7 @@
 
 import logging
 import math
+import threading
 import uuid
 from collections.abc import Sequence
 from concurrent.futures import Future
@@ -20,15 +21,7 @@ _CONNECT_SECONDS = 15
 class DaskWorkers:
     def __init__(self, address: str) -> None:
         self._address = address
-        try:
-            self._client = distributed.Client(
-                address, timeout=_CONNECT_SECONDS, set_as_default=False
-            )
-        except (OSError, ValueError) as error:
-            raise UsageError(
-                f"No Dask scheduler answers at {address} ({error}). Start one with "
-                "`dask scheduler`, or check the address."
-            ) from None
+        self._client = _connect(address)
         self._running: dict[Future[Outcome], distributed.Future[Outcome]] = {}
         # Never unset: while a GPU worker is being replaced, its jobs should wait for the next.
         self._has_gpus = False
@@ -78,6 +71,27 @@ class DaskWorkers:
             if remote.done():
                 del self._running[future]
                 future.set_result(_outcome(remote))
+
+
+def _connect(address: str) -> distributed.Client:
+    connected = Future[distributed.Client]()
+
+    def connect() -> None:
+        try:
+            client = distributed.Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
+            connected.set_result(client)
+        except Exception as error:
+            connected.set_exception(error)
+
+    # Dask's own timeout never fires if some other server, such as its dashboard, has the port.
+    threading.Thread(target=connect, daemon=True).start()
+    try:
+        return connected.result(timeout=2 * _CONNECT_SECONDS)
+    except (OSError, ValueError) as error:
+        raise UsageError(
+            f"No Dask scheduler answers at {address} ({str(error) or 'timed out'}). Start one "
+            "with `dask scheduler`, or check the address: it is not the dashboard's."
+        ) from None
 
 
 def _outcome(remote: "distributed.Future[Outcome]") -> Outcome:
