@@ -39,7 +39,7 @@ def beam_search(
     finished: list[list[Hypothesis]] = [[] for _ in sources]
 
     sentences = torch.arange(len(sources), device=device)
-    last_steps = [math.ceil(settings.max_length_factor * len(source)) for source in sources]
+    last_steps = [math.ceil(settings.max_length_factor * len(source)) - 1 for source in sources]
     limits = torch.tensor(last_steps, device=device)[:, None]
     places = torch.full_like(limits, settings.beam_size)
     scores = torch.zeros(len(sources), 1, device=device)

@@ -80,6 +80,14 @@ def test_we_translate_with_marians_model(marian_model, monkeypatch):
     assert agreement(theirs, api.translate(marian_model, SOURCES, beam_size=1)) >= 0.99
 
 
+def test_output_that_never_ends_is_cut_where_marian_cuts_it(toy_data, tmp_path, monkeypatch):
+    marian_train(tmp_path, toy_data, "joint", "--after", "1u", "--tied-embeddings-all")
+    monkeypatch.chdir(tmp_path)
+    theirs = marian_translations("model.npz.decoder.yml", "-b", 1)
+    assert min(map(len, theirs)) >= 12
+    assert agreement(theirs, api.translate(tmp_path, SOURCES, beam_size=1)) >= 0.99
+
+
 @pytest.mark.parametrize(
     "words",
     [

@@ -108,7 +108,7 @@ def test_dropout_is_seeded_and_keeps_the_mean():
 @torch.no_grad()
 def test_a_wide_beam_ranks_like_exhaustive_search():
     model, _ = random_model(size=4)
-    settings = DecodingSettings(beam_size=64, max_length_factor=1, normalize=0.6)
+    settings = DecodingSettings(beam_size=64, max_length_factor=1.5, normalize=0.6)
     (found,) = beam_search(model, [[3, 0]], settings, eos_id=0, suppressed_ids=[1])
     ended = [[*ids, 0] for n in range(3) for ids in itertools.product([2, 3], repeat=n)]
     cut_off = [list(ids) for ids in itertools.product([2, 3], repeat=3)]
