@@ -8,6 +8,8 @@ task-deadline-after: 119 hours
 taskgraph:
   register: mtgraph.graph:register
   decision-parameters: mtgraph.graph.decision:add_parameters
+  # These would need hooks of their own.
+  disabled-actions: [rebuild-cached-tasks, retrigger-decision]
   repositories:
     mtgraph:
       name: mtgraph

@@ -60,7 +60,7 @@ def build_command(config: TransformConfig, tasks: Tasks) -> Transformed:
                 ],
                 "max-run-time": pool["max-run-time"],
                 "os-groups": list(config.graph_config["os-groups"]),
-                "retry-exit-status": [EXIT_TRANSIENT],
+                "retry-exit-status": [EXIT_TRANSIENT, *container.TRANSIENT_STATUSES],
             }
         )
         task.setdefault("extra", {})["container"] = {"prefix": prefix}

@@ -7,6 +7,7 @@ from typing import Protocol
 from mtgraph.pipeline.io.download import Refused, download
 from mtgraph.pipeline.io.files import link_or_copy
 from mtgraph.pipeline.spec.artifacts import OUTPUT_FOLDER
+from mtgraph.pipeline.spec.network import Unreachable
 from mtgraph.pipeline.spec.queue import AccessDenied, QueueTask, artifact_name
 
 
@@ -63,4 +64,6 @@ class QueueRuns:
             # Past the redirect, 403 is how storage says that the bytes never arrived.
             if refusal.status in (401, 403) and not refusal.redirected:
                 raise AccessDenied(url, f"queue:get-artifact:{artifact_name(name)}") from None
+            if refusal.status not in (403, 404, 410, 424):
+                raise Unreachable(url, f"HTTP {refusal.status}") from None
             raise FileNotFoundError(f"{name} answered HTTP {refusal.status}") from None

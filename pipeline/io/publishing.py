@@ -36,8 +36,8 @@ class Publisher:
         With `supersedes`, folders that still wait for their turn are dropped.
         """
 
-    def flush(self) -> None:
-        """Wait until all is published."""
+    def flush(self, seconds: float | None = None) -> None:
+        """Wait until all is published, or for so many seconds."""
 
 
 @dataclass(frozen=True)
@@ -67,9 +67,9 @@ class QueuePublisher(Publisher):
                 self._busy = True
                 threading.Thread(target=self._work, daemon=True).start()
 
-    def flush(self) -> None:
+    def flush(self, seconds: float | None = None) -> None:
         with self._changed:
-            self._changed.wait_for(lambda: not self._busy)
+            self._changed.wait_for(lambda: not self._busy, seconds)
 
     def _next(self) -> _Upload | None:
         with self._changed:

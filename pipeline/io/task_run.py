@@ -15,11 +15,11 @@ from mtgraph.pipeline.io.earlier_runs import DirectoryRuns, EarlierRuns, QueueRu
 from mtgraph.pipeline.io.logs import log
 from mtgraph.pipeline.io.publishing import Publisher, QueuePublisher
 from mtgraph.pipeline.spec.errors import MtgraphError
-from mtgraph.pipeline.spec.queue import QueueTask
+from mtgraph.pipeline.spec.queue import AccessDenied, QueueTask
 
-WATCH_SECONDS = 60.0
+WATCH_SECONDS = 30.0
 # How long a step whose run is over may take to save and publish.
-ORPHAN_GRACE_SECONDS = 300.0
+ORPHAN_GRACE_SECONDS = 90.0
 
 
 @dataclass(frozen=True)
@@ -69,6 +69,9 @@ def _watch(task: QueueTask, run_id: int) -> None:
         time.sleep(WATCH_SECONDS)
         try:
             state = (task.status() or {})["runs"][run_id]["state"]
+        except AccessDenied as refusal:
+            log.warning(f"The step cannot see when its run ends, and may outlive it. {refusal}")
+            return
         except (MtgraphError, LookupError):
             continue  # Only the queue's clear word may end a training.
     log.warning(f"The queue has resolved this run as {state}, so the step ends.")

@@ -1,9 +1,14 @@
 """Choose the device, and set the process up for speed on it."""
 
 import ctypes
+import os
 import platform
+from pathlib import Path
 
 import torch
+
+from mtgraph.pipeline.io.logs import log
+from mtgraph.pipeline.spec.errors import MtgraphError
 
 _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
 
@@ -12,6 +17,15 @@ def prepare_device() -> torch.device:
     """The GPU if there is one."""
     if torch.cuda.is_available():
         return torch.device("cuda")
+    if Path("/dev/nvidiactl").exists() and os.environ.get("CUDA_VISIBLE_DEVICES") != "":
+        message = (
+            f"This machine has an NVIDIA GPU that torch {torch.__version__} cannot use. Install "
+            "torch's CUDA build, and a driver that is new enough for it."
+        )
+        # On a GPU pool, a CPU's small model would be cached for everyone as the task's result.
+        if "TASKCLUSTER_PROXY_URL" in os.environ:
+            raise MtgraphError(message)
+        log.warning(f"{message} Using the CPU.")
     # Adam's second moments decay into denormal numbers, which CPUs handle very slowly.
     torch.set_flush_denormal(True)
     if platform.libc_ver()[0] == "glibc":

@@ -32,8 +32,9 @@ def resumable_run(options: argparse.Namespace) -> Iterator[tuple[TaskRun, Path]]
     with tempfile.TemporaryDirectory(dir=root, ignore_cleanup_errors=True) as scratch:
         run = TaskRun.from_environment(Path(scratch, "uploads"))
         signal.signal(signal.SIGTERM, lambda *_: run.stop.set())
+        margin: float = _LONGEST_MARGIN_SECONDS
         if limit := options.max_run_time:
-            margin = min(_LONGEST_MARGIN_SECONDS, _MARGIN_SHARE * limit)
+            margin = min(margin, _MARGIN_SHARE * limit)
             timer = threading.Timer(limit - margin, run.stop.set)
             timer.daemon = True
             timer.start()
@@ -41,5 +42,6 @@ def resumable_run(options: argparse.Namespace) -> Iterator[tuple[TaskRun, Path]]
             yield run, Path(scratch)
         except MtgraphError:
             # After a success nothing needs them: the worker uploads the finished output.
-            run.publisher.flush()
+            # Overrunning the limit would fail the task for good, so the wait is bounded.
+            run.publisher.flush(margin / 3)
             raise

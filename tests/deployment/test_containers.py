@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from mtgraph.graph import container
-from mtgraph.runner.containers import ENGINE_VARIABLE, Container
+from mtgraph.runner.containers import ENGINE_VARIABLE, Container, Engine
 from support import toy
 from support.commands import MTGRAPH, ROOT, mtgraph, steps_working_in, wait_until
 
@@ -48,7 +48,9 @@ def test_tasks_run_in_their_images_and_no_container_outlives_the_runner(tmp_path
     [("docker", "--gpus=device=GPU-1"), ("podman", "--device=nvidia.com/gpu=GPU-1")],
 )
 def test_a_container_gets_only_its_own_gpu(program, option):
-    fitted = Container(program, Path("/w/t"), Path("/w/t/runs/0"))
+    fitted = Container(
+        Engine(program, is_podman=program == "podman"), Path("/w/t"), Path("/w/t/runs/0")
+    )
     words = fitted.prefix(container.prefix("image", gpu=True), [], "GPU-1")
     assert [word for word in words if "gpu" in word] == [option]
     assert (words[0], words[-1]) == (program, "image")

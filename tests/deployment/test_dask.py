@@ -7,6 +7,7 @@ from pathlib import Path
 import psutil
 import pytest
 
+from mtgraph.pipeline.spec.cores import usable_cores
 from support import toy
 from support.cluster import dask_cluster
 from support.commands import (
@@ -72,7 +73,7 @@ def test_gpu_tasks_go_to_the_gpu_worker_and_end_with_their_runner(tmp_path, runn
     with dask_cluster(tmp_path / "cluster", workers=1) as cluster:
         worker = cluster.add_worker("--resources=GPU=2", threads=2, CUDA_VISIBLE_DEVICES="97,98")
         process = runner(cluster, config)
-        steps = training_steps(tmp_path, count=min(2, len(os.sched_getaffinity(0))))
+        steps = training_steps(tmp_path, count=min(2, usable_cores()))
         assert {step.ppid() for step in steps} == {worker.pid}
         seen = [step.environ()["CUDA_VISIBLE_DEVICES"] for step in steps]
         assert sorted(seen) == ["97", "98"][: len(steps)]
@@ -80,6 +81,18 @@ def test_gpu_tasks_go_to_the_gpu_worker_and_end_with_their_runner(tmp_path, runn
         wait_until(lambda: not steps_working_in(tmp_path), seconds=30)
     saved = list(tmp_path.glob("work/tasks/*/runs/0/artifacts/checkpoints/*/manifest.json"))
     assert len(saved) == len(steps)
+
+
+@pytest.mark.skipif(usable_cores() < 2, reason="a worker needs two cores to be half full")
+def test_a_dead_workers_training_moves_to_the_replacement(tmp_path, runner):
+    config = toy.write_config(tmp_path, {"teacher-ensemble": 2}, ENDLESS)
+    with dask_cluster(tmp_path / "cluster") as cluster:
+        doomed, _ = (cluster.add_worker(threads=2) for _ in range(2))
+        runner(cluster, config)
+        training_steps(tmp_path, count=2)
+        doomed.kill()
+        replacement = cluster.add_worker(threads=2)
+        assert replacement.pid in {step.ppid() for step in training_steps(tmp_path, count=2)}
 
 
 def test_a_closing_worker_hands_over_and_a_lost_scheduler_is_explained(tmp_path, runner):

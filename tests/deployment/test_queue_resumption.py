@@ -109,7 +109,7 @@ def test_the_manifest_is_published_last(queue, task):
     assert created[-1].endswith("/12/manifest.json")
 
 
-@pytest.mark.parametrize("fault", [500, 503, 429, "garbage", "cut", "stall"])
+@pytest.mark.parametrize("fault", [500, 503, 429, 400, "garbage", "cut", "stall"])
 def test_a_transient_fault_is_retried_and_never_drops_progress(
     queue, task, finishes, monkeypatch, fault
 ):
@@ -334,7 +334,7 @@ def test_a_step_ends_when_the_queue_has_resolved_its_run(queue):
         "import time; from mtgraph.pipeline.io import task_run; task_run.WATCH_SECONDS = 0.01;"
         "task_run.end_with_the_run(); time.sleep(100)"
     )
-    faults = [500, "garbage", 403, 404]
+    faults = [500, "garbage", 429, 404]
     queue.fault = lambda method, path: faults.pop() if faults else None
     with subprocess.Popen([sys.executable, "-c", script], env=queue.claim(task_id)) as step:
         wait_until(lambda: len(queue.requests) > 8)

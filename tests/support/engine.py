@@ -9,6 +9,8 @@ from pathlib import Path
 
 state = Path(os.environ["ENGINE_STATE"])
 action, *words = sys.argv[1:]
+if action in ("--version", "info"):
+    sys.exit(print("Docker stand-in"))
 if action == "rm":
     os.kill(int((state / f"{words[-1]}.pid").read_text()), signal.SIGKILL)
     sys.exit()

@@ -315,6 +315,7 @@ class _Handler(QuietHandler):
             tasks = [{"namespace": n, "taskId": queue.index[n]} for n in names if n in queue.index]
             return queue.page("tasks", tasks, self.token)
         if path == "/api/auth/v1/scopes/current":
+            self.require("auth:current-scopes")
             return {"scopes": self.scopes}
         raise Refusal(404, f"no route {path}")
 

@@ -5,6 +5,8 @@ TASK_VOLUME = f"--volume=.:{TASK_FOLDER}"
 ALL_GPUS = "--gpus=all"
 # The Taskcluster proxy listens on the worker's own loopback address.
 HOST_NETWORK = "--network=host"
+# The engine could not pull or start the image; the container got SIGKILL; or SIGTERM.
+TRANSIENT_STATUSES = (125, 137, 143)
 
 _PASSED_VARIABLES = ("TASK_ID", "RUN_ID", "TASKCLUSTER_ROOT_URL", "TASKCLUSTER_PROXY_URL")
 

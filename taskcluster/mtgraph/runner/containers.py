@@ -1,32 +1,59 @@
 """Fit a task's `docker run` prefix to this machine."""
 
+import functools
 import hashlib
 import os
 import shutil
+import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 
 from mtgraph.graph import container
 from mtgraph.pipeline.spec.errors import UsageError
+from mtgraph.runner.machine import gpu_uuid
 
 ENGINE_VARIABLE = "MTGRAPH_CONTAINER_ENGINE"
 
 
-def find_engine() -> str:
-    wanted = (
-        [os.environ[ENGINE_VARIABLE]] if ENGINE_VARIABLE in os.environ else ["docker", "podman"]
-    )
-    if engine := next(filter(None, map(shutil.which, wanted)), None):
-        return engine
+@dataclass(frozen=True)
+class Engine:
+    program: str
+    is_podman: bool = False
+    # Whether a container's root is the calling user already.
+    rootless: bool = False
+
+
+def find_engine() -> Engine:
+    chosen = os.environ.get(ENGINE_VARIABLE)
+    wanted = [chosen] if chosen else ["docker", "podman"]
+    if program := next(filter(None, map(shutil.which, wanted)), None):
+        return _examine(program)
     raise UsageError(
         f"--containers needs {' or '.join(wanted)}, which is not installed here. Install it, or "
         "leave the option out."
     )
 
 
+@functools.cache
+def _examine(program: str) -> Engine:
+    def ask(*words: str) -> str:
+        answer = subprocess.run([program, *words], capture_output=True, text=True, check=False)
+        if answer.returncode:
+            cause = answer.stderr.strip().rstrip(".") or f"exit status {answer.returncode}"
+            raise UsageError(
+                f"{program} does not work: {cause}. Put that right, or leave out --containers."
+            )
+        return answer.stdout
+
+    # By its own word: `docker` is often a script that calls podman.
+    if "podman" in ask("--version").lower():
+        return Engine(program, is_podman=True, rootless=True)
+    return Engine(program, rootless="rootless" in ask("info", "--format={{.SecurityOptions}}"))
+
+
 @dataclass(frozen=True)
 class Container:
-    engine: str
+    engine: Engine
     task_folder: Path
     run_folder: Path
 
@@ -37,7 +64,7 @@ class Container:
     @property
     def removal(self) -> list[str]:
         """Killing the engine's client would leave the container running."""
-        return [self.engine, "rm", "--force", self.name]
+        return [self.engine.program, "rm", "--force", self.name]
 
     def prefix(self, emitted: list[str], variables: list[str], gpu: str | None) -> list[str]:
         if ":" in str(self.run_folder):
@@ -46,21 +73,21 @@ class Container:
         dropped = (container.TASK_VOLUME, container.ALL_GPUS, container.HOST_NETWORK)
         words = [word for word in words if word not in dropped]
         words += [
+            "--security-opt=label=disable",  # SELinux would bar it from the volumes.
             f"--name={self.name}",
             f"--volume={self.run_folder}:{container.TASK_FOLDER}",
             # The earlier runs, where TASKCLUSTER_ROOT_URL says that they are.
             f"--volume={self.task_folder}:{self.task_folder}:ro",
             *(f"--env={name}" for name in variables if f"--env={name}" not in words),
         ]
-        if "podman" in Path(self.engine).resolve().name:
-            # Its root is the calling user already.
-            words += [f"--device=nvidia.com/gpu={gpu}"] if gpu else []
-        else:
+        if not self.engine.rootless:
             # torch looks for a user name and a home, which the image has none of for this id.
             words += [
                 f"--user={os.getuid()}:{os.getgid()}",
                 "--env=USER=mtgraph",
                 "--env=HOME=/tmp",
             ]
-            words += [f"--gpus=device={gpu}"] if gpu else []
-        return [self.engine, *words, image]
+        if gpu:
+            option = "--device=nvidia.com/gpu" if self.engine.is_podman else "--gpus=device"
+            words.append(f"{option}={gpu_uuid(gpu)}")
+        return [self.engine.program, *words, image]

@@ -1,59 +1,80 @@
 """Run jobs on the workers of a Dask cluster that shares the work directory's file system."""
 
+import contextlib
 import logging
 import math
 import threading
 import uuid
 from collections.abc import Sequence
 from concurrent.futures import Future
+from dataclasses import dataclass
 
 import distributed
 
-from mtgraph.pipeline.spec.errors import MtgraphError, UsageError
+from mtgraph.pipeline.spec.errors import MtgraphError, Stopped, UsageError
 from mtgraph.runner.dask_worker import GPU_RESOURCE, run_on_worker
 from mtgraph.runner.jobs import Job, Outcome
+from mtgraph.runner.process import GRACE_SECONDS
 
 log = logging.getLogger(__name__)
 
 _CONNECT_SECONDS = 15
 
 
+@dataclass
+class _Placed:
+    job: Job
+    # None while the job waits to be submitted, or submitted again.
+    remote: "distributed.Future[Outcome | None] | None" = None
+
+
 class DaskWorkers:
     def __init__(self, address: str) -> None:
         self._address = address
         self._client = _connect(address)
-        self._running: dict[Future[Outcome], distributed.Future[Outcome]] = {}
+        self._placed: dict[Future[Outcome], _Placed] = {}
         # Never unset: while a GPU worker is being replaced, its jobs should wait for the next.
         self._has_gpus = False
         self._said_waiting = False
 
     def start(self, ready: Sequence[Job]) -> dict[Future[Outcome], Job]:
         self._collect()
-        workers = self._workers() if ready else []
-        if ready and not workers and not self._said_waiting:
-            log.info(f"Waiting for a worker to join {self._address}.")
-            self._said_waiting = True
-        self._has_gpus |= any(worker["resources"].get(GPU_RESOURCE) for worker in workers)
-        started = {}
-        sharers = math.ceil((len(self._running) + len(ready)) / max(1, len(workers)))
-        for job in ready if workers else ():
-            on_gpu = job.wants_gpu and self._has_gpus
-            future = Future[Outcome]()
-            self._running[future] = self._client.submit(
-                run_on_worker,
-                *(job, sharers, on_gpu),
-                key=f"{job.label}-{uuid.uuid4().hex}",
-                resources={GPU_RESOURCE: 1} if on_gpu else None,
-            )
-            started[future] = job
+        started = {Future[Outcome](): job for job in ready}
+        self._placed |= {future: _Placed(job) for future, job in started.items()}
+        if unsubmitted := [placed for placed in self._placed.values() if placed.remote is None]:
+            self._submit(unsubmitted)
         return started
 
     def stop(self) -> None:
-        """Workers see their tasks cancelled, and have the steps save. That needs no waiting for."""
-        for future in self._running:
-            future.set_result(Outcome("stopped"))
-        self._running.clear()
+        """Workers see their tasks cancelled and have the steps save, which frees the locks."""
         self._client.close()
+        deadline = threading.Event()
+        timer = threading.Timer(GRACE_SECONDS, deadline.set)
+        timer.daemon = True
+        timer.start()
+        while self._placed:
+            future, placed = self._placed.popitem()
+            with contextlib.suppress(Stopped), placed.job.folder.locked(deadline):
+                pass
+            future.set_result(Outcome("stopped"))
+        timer.cancel()
+
+    def _submit(self, unsubmitted: list[_Placed]) -> None:
+        if not (workers := self._workers()):
+            if not self._said_waiting:
+                log.info(f"Waiting for a worker to join {self._address}.")
+            self._said_waiting = True
+            return
+        self._has_gpus |= any(worker["resources"].get(GPU_RESOURCE) for worker in workers)
+        sharers = math.ceil(len(self._placed) / len(workers))
+        for placed in unsubmitted:
+            on_gpu = placed.job.wants_gpu and self._has_gpus
+            placed.remote = self._client.submit(
+                run_on_worker,
+                *(placed.job, sharers, on_gpu),
+                key=f"{placed.job.label}-{uuid.uuid4().hex}",
+                resources={GPU_RESOURCE: 1} if on_gpu else None,
+            )
 
     def _workers(self) -> list[dict[str, dict[str, float]]]:
         try:
@@ -67,10 +88,12 @@ class DaskWorkers:
         )
 
     def _collect(self) -> None:
-        for future, remote in list(self._running.items()):
-            if remote.done():
-                del self._running[future]
-                future.set_result(_outcome(remote))
+        for future, placed in list(self._placed.items()):
+            if placed.remote and placed.remote.done():
+                outcome, placed.remote = _outcome(placed.remote), None
+                if outcome:
+                    del self._placed[future]
+                    future.set_result(outcome)
 
 
 def _connect(address: str) -> distributed.Client:
@@ -94,7 +117,7 @@ def _connect(address: str) -> distributed.Client:
         ) from None
 
 
-def _outcome(remote: "distributed.Future[Outcome]") -> Outcome:
+def _outcome(remote: "distributed.Future[Outcome | None]") -> Outcome | None:
     # Dask itself moves a dead worker's job to another, where it takes the next run id. It gives
     # up after a few deaths, which on spot machines is no reason to.
     try:
@@ -107,4 +130,5 @@ def _outcome(remote: "distributed.Future[Outcome]") -> Outcome:
             f"Dask could not run it ({type(error).__name__}: {error}). The scheduler and every "
             "worker need the same versions of Python, Dask and mtgraph as this machine.",
         )
-    return Outcome("transient", "Its worker closed.") if outcome.status == "stopped" else outcome
+    closed = outcome and outcome.status == "stopped"
+    return Outcome("transient", "Its worker closed.") if closed else outcome

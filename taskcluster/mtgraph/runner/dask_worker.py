@@ -2,6 +2,7 @@
 
 import contextlib
 import threading
+import time
 from collections.abc import Iterator
 from typing import Any
 
@@ -16,12 +17,17 @@ from mtgraph.runner.machine import visible_gpus
 GPU_RESOURCE = "GPU"
 
 _POLL_SECONDS = 0.1
+_PATIENCE_SECONDS = 3
 _taken: list[Allotment] = []
 _taking = threading.Lock()
 
 
-def run_on_worker(job: Job, sharers: int, on_gpu: bool) -> Outcome:
-    """`sharers` is how many jobs the runner expects this worker to have at once."""
+def run_on_worker(job: Job, sharers: int, on_gpu: bool) -> Outcome | None:
+    """`sharers` is how many jobs the runner expects this worker to have at once.
+
+    None means that there is no room here. Dask never moves a job that has begun, so one that kept
+    waiting would miss a worker that joins later.
+    """
     worker = get_worker()
     if not job.folder.path.parent.is_dir():
         return Outcome(
@@ -34,9 +40,10 @@ def run_on_worker(job: Job, sharers: int, on_gpu: bool) -> Outcome:
     gpus = (visible_gpus() or [str(index) for index in range(offered)]) if offered else []
     wanted = max(1, cores // (offered + 1 if offered else sharers))
     with _stop_when_unwanted(worker, worker.get_current_task()) as stop:
+        deadline = time.monotonic() + _PATIENCE_SECONDS
         while not (allotment := _take(wanted, cores, gpus)):
-            if stop.wait(_POLL_SECONDS):
-                return Outcome("stopped")
+            if stop.wait(_POLL_SECONDS) or time.monotonic() > deadline:
+                return None
         try:
             return execute(job, allotment, stop)
         finally:

@@ -18,8 +18,7 @@ from mtgraph.runner.process import run_supervised
 from mtgraph.runner.workdir import LOG
 
 # A step killed from outside is the local form of a worker that was shut down.
-# A container engine reports the signal as 128 plus its number.
-_PREEMPTED = (-signal.SIGKILL, -signal.SIGTERM, 128 + signal.SIGKILL, 128 + signal.SIGTERM)
+_PREEMPTED = (-signal.SIGKILL, -signal.SIGTERM)
 _LOG_LINES_SHOWN = 15
 _LOG_BYTES_READ = 1 << 14
 

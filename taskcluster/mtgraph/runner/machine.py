@@ -10,6 +10,16 @@ def visible_gpus() -> list[str]:
     if "CUDA_VISIBLE_DEVICES" in os.environ:
         names = (name.strip() for name in os.environ["CUDA_VISIBLE_DEVICES"].split(","))
         return [name for name in names if name and not name.startswith("-")]
+    return _uuids()
+
+
+def gpu_uuid(name: str) -> str:
+    """Under Slurm an index counts the job's own GPUs, which a container engine knows nothing of."""
+    uuids = _uuids()
+    return uuids[int(name)] if name.isdecimal() and int(name) < len(uuids) else name
+
+
+def _uuids() -> list[str]:
     if not shutil.which("nvidia-smi"):
         return []
     try:

@@ -8,6 +8,7 @@ from mtgraph.graph.hashing import local_sha256
 from mtgraph.pipeline.io.download import download
 from mtgraph.pipeline.io.files import copy_file, file_sha256, link_or_copy
 from mtgraph.pipeline.spec.errors import MtgraphError
+from mtgraph.pipeline.spec.network import Unreachable
 from mtgraph.runner.jobs import Job
 
 
@@ -25,7 +26,11 @@ def prepare_mounts(job: Job, run: Path, stop: threading.Event) -> None:
             else:
                 destination.symlink_to(path)
         else:
-            download(content["url"], destination, stop)
+            try:
+                download(content["url"], destination, stop)
+            except Unreachable as error:
+                remedy = "Check the address and the connection, then run the same command again."
+                raise MtgraphError(f"{error} {remedy}") from None
             if "sha256" in content and file_sha256(destination) != content["sha256"]:
                 raise MtgraphError(
                     f"{content['url']} does not match the SHA-256 checksum in its manifest: it "

@@ -9,10 +9,12 @@ from typing import BinaryIO
 
 # Leads the command's process group. Its input is a pipe from us, which closes when we end, even
 # by SIGKILL. It then runs its arguments, if it has any, and kills the whole group.
-_WATCHDOG = ("/bin/sh", "-c", 'read -r line; "$@" >/dev/null 2>&1; kill -s KILL 0', "watchdog")
+# Slurm and systemd signal every process at once, and it has to last through that.
+_SCRIPT = """trap "" HUP INT TERM; read -r line; "$@" >/dev/null 2>&1; kill -s KILL 0"""
+_WATCHDOG = ("/bin/sh", "-c", _SCRIPT, "watchdog")
 _POLL_SECONDS = 0.02
 # How long a command that is asked to stop may take to save its work.
-_GRACE_SECONDS = 60
+GRACE_SECONDS = 60
 
 
 def run_supervised(
@@ -44,7 +46,7 @@ def run_supervised(
         while process.poll() is None and not stop.wait(_POLL_SECONDS):
             pass
         process.terminate()
-        deadline = time.monotonic() + _GRACE_SECONDS
+        deadline = time.monotonic() + GRACE_SECONDS
         while process.poll() is None and time.monotonic() < deadline:
             time.sleep(_POLL_SECONDS)
     return process.wait()
