@@ -25,7 +25,7 @@ def _datasets(training: TrainingConfig, datasets: list[Dataset]) -> list[dict[st
 
 
 def _models(config: TransformConfig, training: TrainingConfig) -> list[dict[str, Any]]:
-    keys = ("model", "member", "src", "trg")
+    keys = ("model", "member", "src", "trg", "best-model")
     return [
         {key: task.attributes[key] for key in keys if key in task.attributes}
         for task in config.kind_dependencies_tasks.values()

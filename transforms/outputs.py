@@ -12,6 +12,7 @@ from mtgraph.config import TrainingConfig
 from mtgraph.config.datasets import HELD_OUT
 from mtgraph.graph.parameters import training_config
 from mtgraph.pipeline.spec import artifacts
+from mtgraph.pipeline.spec.settings import METRICS
 from mtgraph.transforms import Tasks, Transformed
 
 # Outputs that are parallel text, and the stem of their artifacts' names.
@@ -70,5 +71,12 @@ def _vocabulary(attributes: dict[str, Any], training: TrainingConfig) -> dict[st
 def _weights(attributes: dict[str, Any], training: TrainingConfig) -> dict[str, str]:
     pretrained = attributes.get("pretrained", {})
     if pretrained.get("mode") == "use":
+        # The parent chose its weights by its own metric, and an export must not claim another.
+        chosen = (
+            metric
+            for metric in METRICS
+            if pretrained["weights"].endswith(artifacts.best_weights(metric))
+        )
+        attributes["best-model"] = next(chosen, training.best_metric)
         return {artifacts.MODEL: pretrained["weights"]}
     return {artifacts.MODEL: artifacts.final_weights(training.best_metric)}

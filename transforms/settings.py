@@ -31,6 +31,11 @@ def _training(training: TrainingConfig, attributes: dict[str, Any]) -> Options:
     return options if continues else TrainingSettings.without_defaults(options)
 
 
+def _best_model(training: TrainingConfig, attributes: dict[str, Any]) -> Options:
+    metric = attributes.get("best-model", training.best_metric)
+    return {} if metric == METRICS[0] else {"best-model": metric}
+
+
 # Values that equal their default are left out, so that spelling one out reruns nothing.
 GROUPS: dict[str, Callable[[TrainingConfig, dict[str, Any]], Options]] = {
     "cleaning": lambda training, _: CleaningSettings.without_defaults(
@@ -39,9 +44,7 @@ GROUPS: dict[str, Callable[[TrainingConfig, dict[str, Any]], Options]] = {
     "vocabulary": lambda training, _: VocabularySettings.without_defaults(
         VocabularySettings.select(training.experiment)
     ),
-    "best-model": lambda training, _: (
-        {} if training.best_metric == METRICS[0] else {"best-model": training.best_metric}
-    ),
+    "best-model": _best_model,
     "training": _training,
     "decoding": lambda training, attributes: DecodingSettings.without_defaults(
         training.model_settings("decoding", attributes["model"])

@@ -9,6 +9,7 @@ from pathlib import Path, PurePosixPath
 import polib
 
 from mtgraph.pipeline.io.corpus import Pair
+from mtgraph.pipeline.io.logs import log
 from mtgraph.pipeline.spec import catalogs
 from mtgraph.pipeline.spec.encoding import detect_encoding
 from mtgraph.pipeline.spec.errors import MtgraphError
@@ -18,6 +19,7 @@ Key = tuple[str, str, int]
 
 # Zope and Plone use keys as msgids, and keep the English in a comment.
 _DEFAULT_COMMENT = re.compile(r'Default:\s*"(.*)"', re.DOTALL)
+_CODE = re.compile(r"[a-z]{2,3}([-_@]\w+)*")
 _KEY = re.compile(r"[a-z0-9]+(_[A-Za-z0-9-]+)+")
 
 
@@ -67,9 +69,16 @@ def _messages(
         )
     for name in names:
         # A .mo is compiled from the .po beside it, and has lost the comments.
-        if not (name.endswith(".mo") and str(PurePosixPath(name).with_suffix(".po")) in names):
-            for entry in _read(files[name], f"{origin}: {name}"):
-                yield from _forms(entry)
+        if name.endswith(".mo") and str(PurePosixPath(name).with_suffix(".po")) in names:
+            continue
+        catalog = _read(files[name], f"{origin}: {name}")
+        stated = catalog.metadata.get("Language", "")
+        if _CODE.fullmatch(stated) and not catalogs.same_language(stated, language):
+            log.warning(f"{origin}: passing over {name}, whose header says `Language: {stated}`.")
+            continue
+        log.info(f"Reading {name}")
+        for entry in catalog:
+            yield from _forms(entry)
 
 
 def _by_header(files: Mapping[str, Path], language: str, origin: str) -> list[str]:
@@ -77,8 +86,8 @@ def _by_header(files: Mapping[str, Path], language: str, origin: str) -> list[st
         name: _read(path, f"{origin}: {name}").metadata.get("Language", "")
         for name, path in sorted(files.items())
     }
-    chosen = catalogs.best_locale(language, headers.values())
-    return [name for name, locale in headers.items() if locale == chosen]
+    chosen = catalogs.matching_locales(language, headers.values())
+    return [name for name, locale in headers.items() if locale in chosen]
 
 
 def _read(path: Path, name: str) -> polib.POFile | polib.MOFile:
@@ -86,12 +95,13 @@ def _read(path: Path, name: str) -> polib.POFile | polib.MOFile:
         if path.suffix.lower() == ".mo":
             return polib.mofile(str(path))
         content = path.read_bytes()
-        encoding = detect_encoding(content)
-        if encoding == "utf-8":
+        # What the bytes are outranks the header's charset, which is often stale.
+        try:
+            text = content.decode(detect_encoding(content))
+        except UnicodeDecodeError:
             return polib.pofile(str(path))
-        # A byte-order mark outranks the header's charset. polib splits text at every kind of
-        # Unicode line break, so all but the real ones must go first.
-        text = re.sub("[\v\f\x1c-\x1e\x85\u2028\u2029]", " ", content.decode(encoding))
+        # polib splits text at every kind of Unicode line break, so only the real ones may stay.
+        text = re.sub("[\v\f\x1c-\x1e\x85\u2028\u2029]", " ", text)
         return polib.pofile(f"\n{text}", encoding="utf-8")
     except (OSError, ValueError, IndexError, struct.error) as error:
         cause = str(error).replace(str(path), "").replace("  ", " ")

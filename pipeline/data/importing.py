@@ -17,6 +17,7 @@ def import_pairs(
 ) -> Iterator[Pair]:
     """Both sides of each pair that comes out are valid, non-blank and free of control codes."""
     beyond_ascii, damaged, first_damaged = [0, 0], [0, 0], [0, 0]
+    lopsided = first_lopsided = 0
     for number, pair in enumerate(pairs, 1):
         intact = True
         for side, line in enumerate(pair):
@@ -31,10 +32,17 @@ def import_pairs(
             statistics.drop("invalid-utf8", pair)
         elif not source or not target:
             statistics.drop("blank", pair)
+            if source or target:
+                lopsided, first_lopsided = lopsided + 1, first_lopsided or number
         else:
             statistics.kept += 1
             yield source, target
 
+    if lopsided:
+        log.warning(
+            f"{names[0]}, line {first_lopsided}: this side or the other is blank. "
+            f"Pairs dropped for that: {lopsided:,}."
+        )
     for name, count, first, others in zip(names, damaged, first_damaged, beyond_ascii, strict=True):
         if count >= _FEWEST_DAMAGED_FOR_ENCODING and count > others / 2:
             raise MtgraphError(

@@ -30,6 +30,9 @@ def merge(
     sets = {DEVSET: list(_chain(devtest)), HELD_OUT_TEST: list(_chain(test))}
     if devtest and not sets[DEVSET]:
         raise MtgraphError("The devtest datasets hold no pairs. Fill them, or leave devtest out.")
+    for number, files in enumerate(test, 1):
+        if not any(read_pairs(files)):  # Better now than after the training.
+            raise MtgraphError(f"Test dataset {number} holds no pairs. Fill it, or leave it out.")
     is_first = _first_occurrences(_chain(train))
     missing = [name for name, given in ((DEVSET, devtest), (HELD_OUT_TEST, test)) if not given]
     if missing:

@@ -24,18 +24,22 @@ def pair_files(folder: Path, src: str, trg: str, stem: str = CORPUS) -> PairFile
 def read_pairs(
     files: PairFiles, names: tuple[str, str] | None = None, *, vet: bool = False
 ) -> Iterator[Pair]:
-    """Stream both sides. One that runs out early is an error, unless only blank lines remain."""
+    """Stream both sides. One that runs out early is an error, unless only blank lines remain.
+
+    Even those are an error after a line that is blank on one side, which may have shifted it.
+    """
     names = names or (str(files[0]), str(files[1]))
     sides = [read_lines(path, name, vet=vet) for path, name in zip(files, names, strict=True)]
-    paired, surplus, surplus_has_text = 0, [0, 0], False
+    paired, surplus, suspect = 0, [0, 0], False
     for source, target in itertools.zip_longest(*sides):
         if source is None or target is None:
             surplus[source is None] += 1
-            surplus_has_text = surplus_has_text or bool((source or target or "").strip())
+            suspect = suspect or bool((source or target or "").strip())
         else:
             paired += 1
+            suspect = suspect or bool(source.strip()) != bool(target.strip())
             yield source, target
-    if surplus_has_text:
+    if suspect and any(surplus):
         raise MtgraphError(
             f"{names[0]} has {paired + surplus[0]:,} lines and {names[1]} has "
             f"{paired + surplus[1]:,}. The two sides must have one line each per sentence pair; "

@@ -21,7 +21,8 @@ _SURROGATE = re.compile("[\ud800-\udfff]")
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029]+")
 _NOT_A_CORPUS = {
     "a web page or a server's error message": re.compile(
-        r"\s*(<\?xml[^>]*>\s*)?(<!--.*?-->\s*)?<(!doctype html|html[\s>]|error>\s*<code>)",
+        r"\s*(<\?xml[^>]*>\s*)?(<!--.*?-->\s*)?<(!doctype html|html[\s>]|head>|error>\s*<code>)"
+        r"|\s*(40[0-4]|50[0-4]):? [a-z ]{5,25}\s*\Z|\s*\{\s*.(error|message).\s*:[^\n]*\}\s*\Z",
         re.IGNORECASE | re.DOTALL,
     ),
     "a Git LFS pointer": re.compile(r"version https://git-lfs"),

@@ -32,14 +32,16 @@ def is_english(language: str) -> bool:
     return _locale(language) in ("en", "eng", "en_us")
 
 
-def best_locale(language: str, locales: Iterable[str]) -> str | None:
-    """The language's own locale, else its main region's (fr_FR), else its only region's."""
-    wanted, available = _locale(language), {_locale(code): code for code in locales}
-    regions = [code for code in available if re.fullmatch(rf"{wanted}_[a-z]{{2}}", code)]
-    for code in (wanted, f"{wanted}_{wanted}", *(regions if len(regions) == 1 else ())):
-        if code in available:
-            return available[code]
-    return None
+def matching_locales(language: str, locales: Iterable[str]) -> set[str]:
+    """The language's own locale and its main region's (fr, fr_FR); else its only region's."""
+    wanted, available = _locale(language), set(locales)
+    own = {code for code in available if _locale(code) in (wanted, f"{wanted}_{wanted}")}
+    regions = {code for code in available if re.fullmatch(rf"{wanted}_[a-z]{{2}}", _locale(code))}
+    return own or (regions if len(set(map(_locale, regions))) == 1 else set())
+
+
+def same_language(first: str, second: str) -> bool:
+    return re.split("[_@]", _locale(first))[0] == re.split("[_@]", _locale(second))[0]
 
 
 def path_locales(name: str) -> list[str]:
@@ -54,5 +56,5 @@ def path_locales(name: str) -> list[str]:
 def catalogs_by_path(names: Iterable[str], language: str) -> list[str]:
     """The catalogs whose paths say that they hold `language`."""
     locales = {name: path_locales(name) for name in names}
-    chosen = best_locale(language, sorted({code for codes in locales.values() for code in codes}))
-    return sorted(name for name, codes in locales.items() if chosen in codes)
+    chosen = matching_locales(language, (code for codes in locales.values() for code in codes))
+    return sorted(name for name, codes in locales.items() if chosen.intersection(codes))

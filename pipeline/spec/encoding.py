@@ -19,6 +19,10 @@ def detect_encoding(head: bytes) -> str:
             return encoding
     # Without a mark, UTF-16 shows as zeros in every other byte of its spaces and line ends.
     head = head[:4096]
+    units = [head[start : start + 2] for start in range(0, len(head), 2)]
+    little, big = units.count(b"\n\0"), units.count(b"\0\n")
+    if max(little, big) >= 2:  # Line ends come first, since Chinese has zeros in other places.
+        return "utf-16-le" if little > big else "utf-16-be"
     even, odd = head[0::2].count(0), head[1::2].count(0)
     if max(even, odd) >= max(2, len(head) // 100, 4 * min(even, odd)):
         return "utf-16-le" if odd > even else "utf-16-be"

@@ -33,7 +33,11 @@ class Stopped(TransientError):
 
 def nearest_spelling(word: str, valid: Iterable[str]) -> str | None:
     by_folded = {name.casefold(): name for name in valid}
-    close = difflib.get_close_matches(word.casefold().replace("_", "-"), by_folded, n=1, cutoff=0.6)
+    word = word.casefold().replace("_", "-")
+    close = difflib.get_close_matches(word, by_folded, n=1, cutoff=0.6) or sorted(
+        (name for name in by_folded if f"-{word}-" in f"-{name}-" or f"-{name}-" in f"-{word}-"),
+        key=len,
+    )
     return by_folded[close[0]] if close else None
 
 

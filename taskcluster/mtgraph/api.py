@@ -79,7 +79,8 @@ def run(
     same call goes on where this one stopped.
     """
     directory = WorkDirectory(Path(workdir))
-    jobs = _jobs(_load(config, target), directory, rerun, containers)
+    config = _load(config, target)
+    jobs = _jobs(config, directory, rerun, containers)
     if not scheduler and containers:
         find_engine()
     elif not scheduler:
@@ -92,6 +93,7 @@ def run(
     finally:
         summary = RunSummary.collect(jobs, running.states, running.errors)
         summary.write(directory.path)
+    summary.link_model(directory.path, config.local_inputs())
     return summary
 
 
@@ -101,7 +103,8 @@ def translate(
     """Translate line for line with any model directory, Marian's too."""
     from mtgraph.pipeline.decoding.translator import Translator  # Only this needs torch.
 
-    translator, remaining = Translator.load(model, beam_size), iter(lines)
+    translator = Translator.load(model, beam_size)
+    remaining = iter([lines] if isinstance(lines, str) else lines)
     blocks = iter(lambda: list(islice(remaining, _LINES_AT_ONCE)), [])
     return (line for block in blocks for line in translator.translate(block))
 

@@ -52,6 +52,7 @@ def test_numbers_in_every_spelling(load):
         (f"{HEAD}{DATA}training:\n  dim-emb: 8\n", r"line 8: .*belongs under training.teacher"),
         (HEAD + DATA.replace("datasets", "dataset"), r"^[^\n]*line 4: dataset: .*'datasets'\?$"),
         (f"experiment:\n  src: en\n{DATA}", r"line 1: experiment.trg: this key is required"),
+        (f"{HEAD}{DATA}training:\n  teacher: {{dropout: 0}}\n", r"mean 'transformer-dropout'"),
         (HEAD, r"datasets: this key is required"),
         ("", r"experiment: this key is required"),
         ("just text", r"line 1: expected `key: value`"),

@@ -69,4 +69,17 @@ def test_a_changed_byte_fails_the_task(tmp_path, server, models, mode, local):
     )
     summary = api.run(config, tmp_path / "work")
     assert summary.model is None
+    assert f"/parent/{BEST} does not match" in summary.tasks[TEACHER].error
     assert "SHA-256" in summary.tasks[TEACHER].error
+
+
+def test_a_pruned_folder_is_used_under_its_own_metric_and_may_then_be_fine_tuned(tmp_path, models):
+    parent = shutil.copytree(models["joint"], tmp_path / "parent")
+    (parent / "model.npz.optimizer.npz").unlink()
+    experiment = toy.pretrained(parent, "use") | {"best-model": "ce-mean-words"}
+    exported = api.run(toy.write_config(tmp_path, experiment), tmp_path / "work").model
+    assert [path.name for path in exported.glob("final.*.npz")] == [BEST]
+
+    config = toy.write_config(tmp_path, toy.pretrained("work/model", "init"), {"after": "1u"})
+    assert api.run(config, tmp_path / "work").succeeded
+    assert all(api.plan(config, tmp_path / "work").values())

@@ -160,6 +160,24 @@ def test_compiled_catalogs_and_other_directions(tmp_path):
         list(catalog_pairs(files, "en", "ja", "app"))
 
 
+def test_a_catalogs_content_outranks_its_path_and_its_charset(tmp_path, caplog):
+    (tmp_path / "de").mkdir()
+    for name, old, new in (
+        ("fr.po", "UTF-8", "ISO-8859-1"),
+        ("de/fr_FR.po", "Open", "Other"),
+        ("de/fr.po", "Language: fr", "Language: de"),
+    ):
+        (tmp_path / name).write_text(CATALOG.replace(old, new), encoding="utf-8")
+    pairs = list(catalog_pairs(folder_catalogs(tmp_path), "en", "fr", "app"))
+    assert pairs == [("Other", "Ouvrir la fenêtre"), *CATALOG_PAIRS[1:], *CATALOG_PAIRS]
+    assert "passing over de/fr.po" in caplog.text
+
+
+def test_an_empty_test_set_fails_before_training(tmp_path):
+    with pytest.raises(MtgraphError, match="Test dataset 2 holds no pairs"):
+        merged(tmp_path, [[("a", "1")]], [[("b", "2")]], [[("c", "3")], []])
+
+
 @pytest.mark.parametrize("name", ["fr.po", "fr.mo"])
 def test_a_broken_catalog_is_named(tmp_path, name):
     (tmp_path / name).write_bytes(b"nonsense\n")

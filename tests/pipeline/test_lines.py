@@ -58,6 +58,7 @@ def test_every_way_of_saving_gives_the_same_lines(text, ending, final, encoding,
 @pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
 def test_utf16_is_recognized_without_a_mark(encoding):
     assert read("größer als\nzwei\n".encode(encoding)) == ["größer als", "zwei"]
+    assert read(("一一一一一\n" * 500).encode(encoding)) == ["一一一一一"] * 500
 
 
 @pytest.mark.parametrize("compress", COMPRESSORS)
@@ -88,8 +89,10 @@ def tar_archive():
         b"version https://git-lfs.github.com/spec/v1\n",
         b"PK\x03\x04rest",
         tar_archive(),
+        b"404: Not Found",
+        b'{"error":"Entry not found"}',
     ],
-    ids=["html", "s3-error", "lfs", "zip", "tar"],
+    ids=["html", "s3-error", "lfs", "zip", "tar", "plain-404", "json-error"],
 )
 def test_what_is_no_corpus_is_refused_by_name(content):
     with pytest.raises(MtgraphError, match=r"corpus\.txt holds .* not a corpus"):
@@ -124,6 +127,11 @@ def test_unequal_sides_name_both_files_and_counts(tmp_path):
 
 def test_blank_lines_after_the_end_shift_nothing(tmp_path):
     assert list(read_pairs(files(tmp_path, b"a\nb", b"x\ny\n\n \n"))) == [("a", "x"), ("b", "y")]
+
+
+def test_a_blank_line_that_may_have_shifted_a_side_is_not_excused(tmp_path):
+    with pytest.raises(MtgraphError, match="has 3 lines"):
+        list(read_pairs(files(tmp_path, b"a\nb\nc\n", b"x\n\ny\n\n")))
 
 
 def test_a_failed_write_leaves_no_file(tmp_path):

@@ -71,3 +71,6 @@ def _repeated_datasets(config: TrainingConfig) -> Iterator[Problem]:
         for index, name in enumerate(names):
             if name in names[:index]:
                 yield Problem(("datasets", role, index), f"{name} is listed twice, and used once")
+            elif role == "test" and name in config.data["datasets"].get("devtest", ()):
+                message = f"{name} also picks the final model, so its scores will flatter"
+                yield Problem(("datasets", role, index), message)

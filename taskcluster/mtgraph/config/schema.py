@@ -220,6 +220,11 @@ def _contradictions(config: Mapping[str, Any]) -> list[Problem]:
         if problem := ensemble_problem(kind, len(entry["urls"]), needed):
             problems.append(problem)
     for model, options in config.get("training", {}).items():
+        for key in ("tied-embeddings-all", "tied-embeddings-src"):
+            own_vocabulary = f"train-{model}" not in experiment.get("pretrained-models", {})
+            if options.get(key) and experiment.get("spm-vocab-split") and own_vocabulary:
+                message = "needs a joint vocabulary. Remove it, or spm-vocab-split"
+                problems.append(Problem(("training", model, key), message))
         if "dim-emb" in options:
             try:
                 settings.check_width(options["dim-emb"], options.get("transformer-heads", 1))

@@ -19,6 +19,8 @@ _LARGEST_READ = 4 << 20
 
 
 class ModelSource(Protocol):
+    is_local: bool
+
     def url(self, name: str) -> str: ...
 
     def exists(self, name: str) -> bool: ...
@@ -35,6 +37,8 @@ def open_source(location: str) -> ModelSource:
 
 
 class _Folder:
+    is_local = True
+
     def __init__(self, path: Path) -> None:
         self._path = path
 
@@ -52,6 +56,8 @@ class _Folder:
 
 
 class _Server:
+    is_local = False
+
     def __init__(self, address: str) -> None:
         self._address = urlsplit(to_url(address))
         self._statuses: dict[str, int] = {}

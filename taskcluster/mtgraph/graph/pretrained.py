@@ -87,14 +87,17 @@ class _Survey:
         return ModelFiles(urls, required[0], vocabulary, sha256)
 
     def _has(self, name: str) -> bool:
-        return name in self._manifest.files if self._manifest else self._source.exists(name)
+        if self._manifest and name not in self._manifest.files:
+            return False
+        # A server's manifest is believed. From a folder, people delete what they do not need.
+        return bool(self._manifest and not self._source.is_local) or self._source.exists(name)
 
     def _first_whole(self, what: str, choices: list[list[str]]) -> list[str]:
         for names in choices:
             if all(map(self._has, names)):
                 return names
         absent = [name for names in choices for name in names if not self._has(name)]
-        how = "Its manifest lists none of" if self._manifest else "Tried"
+        how = "Not in its manifest, or missing" if self._manifest else "Tried"
         remedy = "Check the address"
         if what == "training state":
             remedy += ", or use `mode: init`, which needs only weights"

@@ -1,6 +1,7 @@
 """One attempt at one job: what a worker does between claiming a task and resolving it."""
 
 import os
+import re
 import shutil
 import signal
 import sys
@@ -8,6 +9,7 @@ import threading
 from dataclasses import dataclass
 from pathlib import Path
 
+from mtgraph.config.locations import local_path
 from mtgraph.pipeline.spec import artifacts
 from mtgraph.pipeline.spec.errors import MtgraphError, Stopped, describe_os_error
 from mtgraph.pipeline.spec.steps import ERROR_MARK
@@ -75,7 +77,17 @@ def _run(job: Job, allotment: Allotment, lock: int, stop: threading.Event) -> Ou
         return Outcome("stopped")
     retry_statuses = job.payload.get("onExitStatus", {}).get("retry", [])
     transient = status in _PREEMPTED or status in retry_statuses
-    return Outcome("transient" if transient else "failed", _cause(run / LOG, status))
+    cause = _with_origins(_cause(run / LOG, status), job)
+    return Outcome("transient" if transient else "failed", cause)
+
+
+def _with_origins(message: str, job: Job) -> str:
+    """Call mounted files by where the user has them."""
+    for mount in job.payload.get("mounts", []):
+        if url := mount["content"].get("url"):
+            origin = str(local_path(url) or url).replace("\\", "\\\\")
+            message = re.sub(rf"(?<!\S){re.escape(mount['file'])}(?![\w.])", origin, message)
+    return message
 
 
 def _commands(

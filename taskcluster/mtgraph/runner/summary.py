@@ -81,8 +81,19 @@ class RunSummary:
         model = str(self.model) if self.model else None
         record = {"format": FORMAT, "model": model, "tasks": tasks, "scores": self.scores}
         write_json(workdir / SUMMARY, record)
+
+    def link_model(self, workdir: Path, inputs: Sequence[str]) -> None:
+        """Point `model` at the new model, unless the run read through that very link.
+
+        Fine-tuning `work/model` would otherwise start from its own result the next time.
+        """
         link = workdir / MODEL_LINK
-        if self.model and self.succeeded:
+        is_input = any(
+            Path(path).parent.resolve() / Path(path).name == workdir.resolve() / MODEL_LINK
+            for path in inputs
+        )
+        forwards = any(task.kind == "train-teacher" for task in self.tasks.values())
+        if self.model and self.succeeded and forwards and not is_input:
             # Only a convenience: the name may be taken by a folder of the user's own.
             with contextlib.suppress(OSError):
                 if link.is_symlink():
