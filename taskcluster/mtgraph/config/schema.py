@@ -197,7 +197,7 @@ def _explain(schema: dict[Any, Any], errors: list[Invalid]) -> list[Problem]:
 
 
 def _home_of(name: str, section: dict[Any, Any], keys: tuple[str, ...] = ()) -> str | None:
-    if name in section:
+    if name in section and name not in kinds():  # Kinds are keys of tables, not settings.
         return f"under {'.'.join(keys)}" if keys else "at the top level"
     subsections = ((str(key), value) for key, value in section.items() if isinstance(value, dict))
     homes = (_home_of(name, value, (*keys, key)) for key, value in subsections)

@@ -1,5 +1,6 @@
 """Run jobs on the workers of a Dask cluster that shares the work directory's file system."""
 
+import asyncio
 import contextlib
 import logging
 import math
@@ -19,6 +20,11 @@ from mtgraph.runner.process import GRACE_SECONDS
 log = logging.getLogger(__name__)
 
 _CONNECT_SECONDS = 15
+
+# Closing a client that is still trying to reconnect logs a traceback about nothing.
+logging.getLogger("distributed.client").addFilter(
+    lambda record: not (record.exc_info and record.exc_info[0] is asyncio.CancelledError)
+)
 
 
 @dataclass
