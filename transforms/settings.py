@@ -8,9 +8,9 @@ from voluptuous import ALLOW_EXTRA, In, Optional, Schema
 
 from mtgraph.config import TrainingConfig
 from mtgraph.graph.parameters import training_config
+from mtgraph.pipeline.spec.cleaning import CleaningSettings
 from mtgraph.pipeline.spec.settings import (
     METRICS,
-    CleaningSettings,
     DecodingSettings,
     TrainingSettings,
     VocabularySettings,

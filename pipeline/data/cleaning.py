@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 
 from mtgraph.pipeline.data.statistics import Statistics
 from mtgraph.pipeline.io.corpus import Pair
-from mtgraph.pipeline.spec.settings import CleaningSettings
+from mtgraph.pipeline.spec.cleaning import CleaningSettings
 
 _LETTER = re.compile(r"[^\W\d_]")
 # Each of these characters is a syllable or a word: Han, kana, Hangul and Ethiopic.

@@ -9,7 +9,7 @@ from collections.abc import Mapping
 import torch
 from torch import Tensor
 
-from mtgraph.pipeline.spec.settings import Architecture
+from mtgraph.pipeline.spec.architecture import Architecture
 from mtgraph.pipeline.store import layout
 from mtgraph.pipeline.store.npz import Array
 

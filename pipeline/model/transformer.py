@@ -11,7 +11,7 @@ from torch.nn import functional
 
 from mtgraph.pipeline.model.dropout import NO_DROPOUT, Dropout
 from mtgraph.pipeline.model.packing import Packed
-from mtgraph.pipeline.spec.settings import Architecture
+from mtgraph.pipeline.spec.architecture import Architecture
 from mtgraph.pipeline.store import layout
 from mtgraph.pipeline.store.weights import Weights
 

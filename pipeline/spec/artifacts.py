@@ -19,8 +19,12 @@ CORPUS = "corpus"
 DEVSET = "devset"
 HELD_OUT_TEST = "test"
 STATISTICS = "statistics.json"
+# One number a line, beside a corpus. Higher is better.
+PAIR_SCORES = "scores.zst"
 
 METRICS_FILE = "metrics.json"
+COMPARISON_FILE = "comparison.json"
+COMET_FILE = "comet.json"
 TRANSLATIONS = "translations.txt"
 PART_FOLDER = "parts"
 
@@ -40,6 +44,10 @@ TRAINING_STATE_FILES = (MODEL, OPTIMIZER, PROGRESS)
 
 def corpus_files(stem: str, src: str, trg: str) -> tuple[str, str]:
     return f"{stem}.{src}.zst", f"{stem}.{trg}.zst"
+
+
+def mono_file(language: str) -> str:
+    return f"{CORPUS}.{language}.zst"
 
 
 def vocabulary_files(src: str, trg: str, split: bool) -> list[str]:

@@ -1,4 +1,4 @@
-"""Every model, training, decoding and cleaning setting, defined once.
+"""Groups of settings, each defined once: here, in architecture.py and in cleaning.py.
 
 The config schema, the steps' options and the task digests all derive from these classes. Names
 are Marian's wherever Marian has the setting.
@@ -67,45 +67,6 @@ class Settings:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Architecture(Settings):
-    """The shape of a Transformer. Defaults are Marian's, for model files that omit a key."""
-
-    enc_depth: int = setting(integer(1), 1)
-    dec_depth: int = setting(integer(1), 1)
-    dim_emb: int = setting(integer(4), 512)
-    transformer_heads: int = setting(integer(1), 8)
-    transformer_dim_ffn: int = setting(integer(1), 2048)
-    transformer_decoder_dim_ffn: int = setting(integer(0), 0)
-    transformer_ffn_activation: str = setting(choice("relu", "swish", "gelu"), "swish")
-    transformer_preprocess: str = setting(choice("", "n"), "")
-    transformer_postprocess: str = setting(choice("dan", "da"), "dan")
-    transformer_postprocess_emb: str = setting(choice("d", "nd", ""), "d")
-    transformer_postprocess_top: str = setting(choice("", "n"), "")
-    tied_embeddings: bool = setting(boolean, False)
-    tied_embeddings_src: bool = setting(boolean, False)
-    tied_embeddings_all: bool = setting(boolean, False)
-    output_omit_bias: bool = setting(boolean, False)
-
-    def __post_init__(self) -> None:
-        check_width(self.dim_emb, self.transformer_heads)
-
-    @property
-    def shares_embeddings(self) -> bool:
-        return self.tied_embeddings_all or self.tied_embeddings_src
-
-    @property
-    def ties_output(self) -> bool:
-        return self.tied_embeddings_all or self.tied_embeddings
-
-
-def check_width(dim_emb: int, heads: int) -> None:
-    if dim_emb % 2 or dim_emb % heads:
-        raise ValueError(
-            f"dim-emb ({dim_emb}) must be even and a multiple of transformer-heads ({heads})"
-        )
-
-
-@dataclass(frozen=True, kw_only=True)
 class TrainingSettings(Settings):
     after: str = setting(values.duration)
     early_stopping: int = setting(integer(0), 10)
@@ -138,12 +99,6 @@ class DecodingSettings(Settings):
     max_length_factor: float = setting(number(0.1, 100), 3.0)
     max_length: int = setting(integer(2), 200)
     mini_batch_words: int = setting(integer(1), 2000)
-
-
-@dataclass(frozen=True, kw_only=True)
-class CleaningSettings(Settings):
-    max_characters: int = setting(integer(1), 2000)
-    max_length_ratio: float = setting(number(1), 3.0)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -5,17 +5,30 @@
 STEP_VERSIONS = {
     "import-files": 1,
     "import-gettext": 1,
+    "import-provider": 1,
+    "augment": 1,
     "clean-corpus": 1,
+    "clean-mono": 1,
+    "filter-adequacy": 1,
     "merge-corpus": 1,
+    "merge-devset": 1,
+    "merge-mono": 1,
+    "merge-synthetic": 1,
     "build-vocab": 1,
+    "import-vocab": 1,
     "train": 1,
     "republish": 1,
+    "translate": 1,
+    "score": 1,
+    "quantize": 1,
     "evaluate": 1,
+    "compare": 1,
+    "comet": 1,
     "export": 1,
 }
 
 # These save their work when they are stopped, and take it up again in the next run.
-RESUMABLE_STEPS = ("train", "evaluate")
+RESUMABLE_STEPS = ("train", "translate", "evaluate")
 
 STEP_COMMAND = ("python", "-m", "mtgraph.pipeline")
 

@@ -7,7 +7,7 @@ from mtgraph.pipeline.data.cleaning import clean
 from mtgraph.pipeline.data.statistics import Statistics
 from mtgraph.pipeline.io.corpus import pair_files, read_pairs, write_pairs
 from mtgraph.pipeline.io.logs import log
-from mtgraph.pipeline.spec.settings import CleaningSettings
+from mtgraph.pipeline.spec.cleaning import CleaningSettings
 from mtgraph.pipeline.steps.options import add_settings
 
 

@@ -4,8 +4,9 @@ import argparse
 from pathlib import Path
 
 from mtgraph.pipeline.io.corpus import pair_files
+from mtgraph.pipeline.spec.architecture import Architecture
 from mtgraph.pipeline.spec.artifacts import MODEL
-from mtgraph.pipeline.spec.settings import Architecture, TrainingSettings
+from mtgraph.pipeline.spec.settings import TrainingSettings
 from mtgraph.pipeline.steps.options import add_best_model, add_pretrained, add_settings
 from mtgraph.pipeline.steps.resumable import add_time_limit, resumable_run
 from mtgraph.pipeline.store.integrity import verify_hashes

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping
 
-from mtgraph.pipeline.spec.settings import Architecture
+from mtgraph.pipeline.spec.architecture import Architecture
 
 Shape = tuple[int, int]
 

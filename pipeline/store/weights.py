@@ -9,8 +9,8 @@ from typing import Any, Self
 import numpy as np
 import yaml
 
+from mtgraph.pipeline.spec.architecture import Architecture
 from mtgraph.pipeline.spec.errors import MtgraphError
-from mtgraph.pipeline.spec.settings import Architecture
 from mtgraph.pipeline.store import layout, npz
 from mtgraph.pipeline.vocab.vocabulary import Vocabularies
 

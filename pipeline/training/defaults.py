@@ -9,8 +9,9 @@ from typing import Any
 import torch
 
 from mtgraph.pipeline.model.device import has_fast_bfloat16
+from mtgraph.pipeline.spec.architecture import Architecture
 from mtgraph.pipeline.spec.errors import MtgraphError
-from mtgraph.pipeline.spec.settings import Architecture, TrainingSettings
+from mtgraph.pipeline.spec.settings import TrainingSettings
 from mtgraph.pipeline.spec.values import split_duration
 from mtgraph.pipeline.vocab.vocabulary import Vocabularies
 

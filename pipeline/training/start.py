@@ -13,9 +13,10 @@ from mtgraph.pipeline.io.logs import log
 from mtgraph.pipeline.model.device import has_fast_bfloat16
 from mtgraph.pipeline.model.parameters import ParameterLayout
 from mtgraph.pipeline.spec import artifacts
+from mtgraph.pipeline.spec.architecture import Architecture
 from mtgraph.pipeline.spec.cores import usable_cores
 from mtgraph.pipeline.spec.errors import MtgraphError
-from mtgraph.pipeline.spec.settings import METRICS, Architecture, TrainingSettings
+from mtgraph.pipeline.spec.settings import METRICS, TrainingSettings
 from mtgraph.pipeline.store.directory import StoredModel, open_model
 from mtgraph.pipeline.training import checkpoints, defaults
 from mtgraph.pipeline.training.batches import Batches, Position

@@ -10,8 +10,9 @@ from mtgraph.pipeline.data.merging import merge
 from mtgraph.pipeline.data.statistics import Statistics
 from mtgraph.pipeline.io.corpus import pair_files, read_pairs, write_pairs
 from mtgraph.pipeline.spec.catalogs import DEMO_PACKAGES
+from mtgraph.pipeline.spec.cleaning import CleaningSettings
 from mtgraph.pipeline.spec.errors import MtgraphError
-from mtgraph.pipeline.spec.settings import CleaningSettings, VocabularySettings
+from mtgraph.pipeline.spec.settings import VocabularySettings
 from mtgraph.pipeline.vocab.building import build_vocabulary
 from mtgraph.pipeline.vocab.vocabulary import Vocabulary
 from support import toy

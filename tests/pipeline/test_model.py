@@ -13,7 +13,8 @@ from mtgraph.pipeline.model.incremental import IncrementalDecoder
 from mtgraph.pipeline.model.packing import Packed
 from mtgraph.pipeline.model.parameters import ParameterLayout
 from mtgraph.pipeline.model.transformer import Transformer
-from mtgraph.pipeline.spec.settings import Architecture, DecodingSettings
+from mtgraph.pipeline.spec.architecture import Architecture
+from mtgraph.pipeline.spec.settings import DecodingSettings
 
 CPU = torch.device("cpu")
 SHAPE = {"enc_depth": 2, "dec_depth": 2, "dim_emb": 8, "transformer_heads": 2}

@@ -9,8 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mtgraph.pipeline.io.files import file_sha256
+from mtgraph.pipeline.spec.architecture import Architecture
 from mtgraph.pipeline.spec.errors import MtgraphError
-from mtgraph.pipeline.spec.settings import Architecture
 from mtgraph.pipeline.store.directory import open_model
 from mtgraph.pipeline.training import defaults
 from mtgraph.pipeline.training.batches import Batches, Position, shuffled

@@ -13,6 +13,8 @@ from mtgraph.config.datasets import ROLES, Dataset
 from mtgraph.config.document import FromEnvironment, KeyPath
 from mtgraph.config.paths import kinds, stages
 from mtgraph.pipeline.spec import settings, values
+from mtgraph.pipeline.spec.architecture import Architecture, check_width
+from mtgraph.pipeline.spec.cleaning import CleaningSettings
 from mtgraph.pipeline.spec.errors import nearest_spelling, suggest
 from mtgraph.pipeline.spec.queue import TASK_ID
 
@@ -108,8 +110,8 @@ def config_schema(folder: Path, src: str) -> dict[Any, Any]:
         Required("datasets"): {
             (Required if role == "train" else Optional)(role): _list_of(dataset) for role in ROLES
         },
-        Optional("cleaning"): _settings(settings.CleaningSettings),
-        Optional("training"): per_model(settings.Architecture, settings.TrainingSettings),
+        Optional("cleaning"): _settings(CleaningSettings),
+        Optional("training"): per_model(Architecture, settings.TrainingSettings),
         Optional("decoding"): per_model(settings.DecodingSettings),
         Optional("target-stage"): _checked(values.choice(*stages())),
         Optional("start-stage"): _checked(values.choice(*kinds())),
@@ -227,7 +229,7 @@ def _contradictions(config: Mapping[str, Any]) -> list[Problem]:
                 problems.append(Problem(("training", model, key), message))
         if "dim-emb" in options:
             try:
-                settings.check_width(options["dim-emb"], options.get("transformer-heads", 1))
+                check_width(options["dim-emb"], options.get("transformer-heads", 1))
             except ValueError as error:
                 problems.append(Problem(("training", model, "dim-emb"), str(error)))
     return problems

@@ -1,0 +1,1 @@
+"""Neural filters and metrics."""

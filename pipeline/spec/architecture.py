@@ -1,0 +1,46 @@
+"""The shape of a model, in Marian's options."""
+
+from dataclasses import dataclass
+
+from mtgraph.pipeline.spec.settings import Settings, setting
+from mtgraph.pipeline.spec.values import boolean, choice, integer
+
+
+@dataclass(frozen=True, kw_only=True)
+class Architecture(Settings):
+    """The shape of a Transformer. Defaults are Marian's, for model files that omit a key."""
+
+    enc_depth: int = setting(integer(1), 1)
+    dec_depth: int = setting(integer(1), 1)
+    dim_emb: int = setting(integer(4), 512)
+    transformer_heads: int = setting(integer(1), 8)
+    transformer_dim_ffn: int = setting(integer(1), 2048)
+    transformer_decoder_dim_ffn: int = setting(integer(0), 0)
+    transformer_ffn_activation: str = setting(choice("relu", "swish", "gelu"), "swish")
+    transformer_decoder_autoreg: str = setting(choice("self-attention", "rnn"), "self-attention")
+    transformer_preprocess: str = setting(choice("", "n"), "")
+    transformer_postprocess: str = setting(choice("dan", "da"), "dan")
+    transformer_postprocess_emb: str = setting(choice("d", "nd", ""), "d")
+    transformer_postprocess_top: str = setting(choice("", "n"), "")
+    tied_embeddings: bool = setting(boolean, False)
+    tied_embeddings_src: bool = setting(boolean, False)
+    tied_embeddings_all: bool = setting(boolean, False)
+    output_omit_bias: bool = setting(boolean, False)
+
+    def __post_init__(self) -> None:
+        check_width(self.dim_emb, self.transformer_heads)
+
+    @property
+    def shares_embeddings(self) -> bool:
+        return self.tied_embeddings_all or self.tied_embeddings_src
+
+    @property
+    def ties_output(self) -> bool:
+        return self.tied_embeddings_all or self.tied_embeddings
+
+
+def check_width(dim_emb: int, heads: int) -> None:
+    if dim_emb % 2 or dim_emb % heads:
+        raise ValueError(
+            f"dim-emb ({dim_emb}) must be even and a multiple of transformer-heads ({heads})"
+        )

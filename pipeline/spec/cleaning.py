@@ -1,0 +1,26 @@
+"""The thresholds of the cleaning steps."""
+
+from dataclasses import dataclass
+
+from mtgraph.pipeline.spec.settings import Settings, setting
+from mtgraph.pipeline.spec.values import integer, number, text
+
+
+@dataclass(frozen=True, kw_only=True)
+class CleaningSettings(Settings):
+    max_characters: int = setting(integer(1), 2000)
+    max_length_ratio: float = setting(number(1), 3.0)
+
+
+@dataclass(frozen=True, kw_only=True)
+class MonoCleaningSettings(Settings):
+    max_characters: int = setting(integer(1), 2000)
+
+
+@dataclass(frozen=True, kw_only=True)
+class AdequacySettings(Settings):
+    # At 0 the filter is off.
+    min_adequacy: float = setting(number(0, 1), 0.0)
+    adequacy_encoder: str = setting(
+        text, "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
+    )
