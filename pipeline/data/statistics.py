@@ -3,7 +3,6 @@
 from collections import Counter, defaultdict
 from pathlib import Path
 
-from mtgraph.pipeline.io.corpus import Pair
 from mtgraph.pipeline.io.files import write_json
 from mtgraph.pipeline.io.lines import repair
 from mtgraph.pipeline.io.logs import log
@@ -16,7 +15,8 @@ _SAMPLE_CHARACTERS = 300
 
 
 class Statistics:
-    def __init__(self) -> None:
+    def __init__(self, unit: str = "pairs") -> None:
+        self.unit = unit
         self.kept = 0
         self.dropped = Counter[str]()
         self._samples = defaultdict[str, list[list[str]]](list)
@@ -25,14 +25,15 @@ class Statistics:
     def total(self) -> int:
         return self.kept + self.dropped.total()
 
-    def drop(self, reason: str, pair: Pair) -> None:
+    def drop(self, reason: str, sides: tuple[str, ...]) -> None:
         self.dropped[reason] += 1
         if self.dropped[reason] <= _SAMPLES:
-            self._samples[reason].append([repair(side[:_SAMPLE_CHARACTERS]) for side in pair])
+            self._samples[reason].append([repair(side[:_SAMPLE_CHARACTERS]) for side in sides])
 
     def describe(self) -> str:
         reasons = ", ".join(f"{count:,} {reason}" for reason, count in self.dropped.most_common())
-        return f"kept {self.kept:,} of {self.total:,} pairs" + (f" ({reasons})" if reasons else "")
+        kept = f"kept {self.kept:,} of {self.total:,} {self.unit}"
+        return f"{kept} ({reasons})" if reasons else kept
 
     def publish(self, output: Path, subject: str) -> None:
         log.info(f"{subject}: {self.describe()}")

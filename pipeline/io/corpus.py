@@ -2,8 +2,9 @@
 
 import contextlib
 import itertools
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
+from typing import TypeVar
 
 import zstandard
 
@@ -14,6 +15,9 @@ from mtgraph.pipeline.spec.errors import MtgraphError
 
 Pair = tuple[str, str]
 PairFiles = tuple[Path, Path]
+
+_Item = TypeVar("_Item")
+_BLOCK = 1000
 
 
 def pair_files(folder: Path, src: str, trg: str, stem: str = CORPUS) -> PairFiles:
@@ -47,16 +51,35 @@ def read_pairs(
         )
 
 
+@contextlib.contextmanager
+def block_writer(path: Path) -> Iterator[Callable[[Sequence[str]], None]]:
+    """A function that adds lines to a zstd file, which appears only if all goes well."""
+    compressor = zstandard.ZstdCompressor(write_checksum=True)
+    with atomic_writer(path) as file, compressor.stream_writer(file, closefd=False) as stream:
+
+        def write(lines: Sequence[str]) -> None:
+            if lines:
+                stream.write(("\n".join(lines) + "\n").encode())
+
+        yield write
+
+
+def write_lines(path: Path, lines: Iterable[str]) -> None:
+    """The file appears only if `lines` ends without an error."""
+    with block_writer(path) as write:
+        for block in in_blocks(lines):
+            write(block)
+
+
 def write_pairs(files: PairFiles, pairs: Iterable[Pair]) -> None:
     """The files appear only if `pairs` ends without an error."""
-    with contextlib.ExitStack() as stack:
-        streams = [stack.enter_context(atomic_writer(path)) for path in files]
-        sources, targets = (
-            stack.enter_context(
-                zstandard.ZstdCompressor(write_checksum=True).stream_writer(stream, closefd=False)
-            )
-            for stream in streams
-        )
-        for source, target in pairs:
-            sources.write(f"{source}\n".encode())
-            targets.write(f"{target}\n".encode())
+    with block_writer(files[0]) as write_sources, block_writer(files[1]) as write_targets:
+        for block in in_blocks(pairs):
+            write_sources([pair[0] for pair in block])
+            write_targets([pair[1] for pair in block])
+
+
+def in_blocks(items: Iterable[_Item], size: int = _BLOCK) -> Iterator[list[_Item]]:
+    rest = iter(items)
+    while block := list(itertools.islice(rest, size)):
+        yield block
