@@ -18,6 +18,8 @@ class Architecture(Settings):
     transformer_decoder_dim_ffn: int = setting(integer(0), 0)
     transformer_ffn_activation: str = setting(choice("relu", "swish", "gelu"), "swish")
     transformer_decoder_autoreg: str = setting(choice("self-attention", "rnn"), "self-attention")
+    # The cell of an `rnn` decoder. Marian's default, a GRU, is one that mtgraph lacks.
+    dec_cell: str = setting(choice("ssru"), "ssru")
     transformer_preprocess: str = setting(choice("", "n"), "")
     transformer_postprocess: str = setting(choice("dan", "da"), "dan")
     transformer_postprocess_emb: str = setting(choice("d", "nd", ""), "d")
@@ -29,6 +31,10 @@ class Architecture(Settings):
 
     def __post_init__(self) -> None:
         check_width(self.dim_emb, self.transformer_heads)
+
+    @property
+    def has_ssru(self) -> bool:
+        return self.transformer_decoder_autoreg == "rnn"
 
     @property
     def shares_embeddings(self) -> bool:

@@ -111,6 +111,8 @@ def _read_architecture(arrays: Mapping[str, npz.Array], path: Path) -> Architect
         ) from None
     if options.get("transformer-decoder-ffn-depth") == _FIXED_OPTIONS["transformer-ffn-depth"]:
         del options["transformer-decoder-ffn-depth"]
+    if options.get("transformer-decoder-autoreg") != "rnn":
+        options.pop("dec-cell", None)
     try:
         for key, supported in _FIXED_OPTIONS.items():
             if options.get(key) not in (supported, None):
