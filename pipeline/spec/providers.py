@@ -1,0 +1,79 @@
+"""The public collections that datasets are imported from, and how each names its datasets."""
+
+import re
+from dataclasses import dataclass
+from typing import Self
+
+EXTRA = "corpora"
+EXTRA_ADVICE = f"Install mtgraph's `{EXTRA}` extra: pip install '.[{EXTRA}]' in its checkout."
+
+# A folder or file name that cannot climb out of its place in an address.
+_PART = r"\w[\w.+~ -]*"
+_HUB = rf"{_PART}(/{_PART})?:[^:@]*:[^:@]+"
+_REVISION = r"(@\w[\w./-]*)?"
+
+
+@dataclass(frozen=True)
+class Provider:
+    # What may follow the importer's name and the underscore, and the same in words.
+    pattern: str
+    form: str
+    parallel: bool = True
+    mono: bool = False
+    needs_extra: bool = False
+
+
+PROVIDERS = {
+    "opus": Provider(rf"{_PART}/{_PART}", "opus_CORPUS/VERSION, as in opus_Books/v1", mono=True),
+    "mtdata": Provider(
+        r"[^\s/]+-[^\s/]+-\w+-\w+",
+        "mtdata_ID, as in mtdata_Statmt-europarl-10-deu-eng",
+        needs_extra=True,
+    ),
+    "sacrebleu": Provider(rf"{_PART}(/{_PART})*", "sacrebleu_TESTSET, as in sacrebleu_wmt20"),
+    "flores": Provider(r"dev|devtest", "flores_dev or flores_devtest"),
+    # NTREX is one test set, and configs call it by several names.
+    "ntrex": Provider(_PART, "ntrex_test"),
+    "tmx": Provider(r"pontoon", "tmx_pontoon, or file_PATH.tmx for a memory of your own"),
+    "news-crawl": Provider(
+        _PART, "news-crawl_news.YEAR, as in news-crawl_news.2021", parallel=False, mono=True
+    ),
+    "hplt": Provider(
+        r"mono/v(1\.2|2\.0|3\.0)", "hplt_mono/v2.0 or hplt_mono/v3.0", parallel=False, mono=True
+    ),
+    "hf": Provider(
+        rf"{_HUB}:[^:@]+{_REVISION}",
+        "hf_OWNER/NAME:SUBSET:SPLIT:FIELD, with @REVISION if you like",
+        parallel=False,
+        mono=True,
+        needs_extra=True,
+    ),
+    "hfp": Provider(
+        rf"{_HUB}:[^:@]+:[^:@]+{_REVISION}",
+        "hfp_OWNER/NAME:SUBSET:SPLIT:SOURCE_FIELD:TARGET_FIELD, with @REVISION if you like",
+        needs_extra=True,
+    ),
+}
+
+
+def check_name(importer: str, name: str) -> None:
+    provider = PROVIDERS[importer]
+    if not re.fullmatch(provider.pattern, name):
+        raise ValueError(f"'{name}' is not how {importer} names a dataset. Write {provider.form}")
+
+
+@dataclass(frozen=True)
+class HubDataset:
+    """What a name of the `hf` or `hfp` importer says."""
+
+    repository: str
+    subset: str
+    split: str
+    fields: tuple[str, ...]
+    revision: str | None
+
+    @classmethod
+    def from_name(cls, name: str) -> Self:
+        name, _, revision = name.partition("@")
+        repository, subset, split, *fields = name.split(":")
+        return cls(repository, subset or "default", split, tuple(fields), revision or None)
