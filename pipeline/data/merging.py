@@ -1,21 +1,22 @@
-"""Join the datasets into a training corpus and a development set that share no line."""
+"""Join datasets into corpora that repeat no line, and share none with the dev and test sets."""
 
-import hashlib
 import heapq
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
-import numpy as np
-
+from mtgraph.pipeline.data.duplicates import FirstOccurrences, digest
+from mtgraph.pipeline.data.ranking import WorstShare
+from mtgraph.pipeline.data.sampling import write_capped
 from mtgraph.pipeline.data.statistics import Statistics
-from mtgraph.pipeline.io.corpus import Pair, PairFiles, pair_files, read_pairs, write_pairs
+from mtgraph.pipeline.io.corpus import PairFiles, Row, pair_files, read_rows, write_rows
 from mtgraph.pipeline.io.logs import log
-from mtgraph.pipeline.spec.artifacts import CORPUS, DEVSET, HELD_OUT_TEST
+from mtgraph.pipeline.spec.artifacts import DEVSET, HELD_OUT_TEST, PAIR_SCORES, mono_file
 from mtgraph.pipeline.spec.errors import MtgraphError
 
 _HELD_OUT_SHARE = 0.05
 _MOST_HELD_OUT = 1000
+_EMPTY_DEVTEST = "The devtest datasets hold no pairs. Fill them, or leave devtest out."
 
 
 def merge(
@@ -25,81 +26,139 @@ def merge(
     src: str,
     trg: str,
     output: Path,
+    cap: int = 0,
 ) -> None:
     """Without devtest or test datasets, those sets are held out of `train`."""
-    sets = {DEVSET: list(_chain(devtest)), HELD_OUT_TEST: list(_chain(test))}
-    if devtest and not sets[DEVSET]:
-        raise MtgraphError("The devtest datasets hold no pairs. Fill them, or leave devtest out.")
+    if devtest and not any(_chain(devtest)):
+        raise MtgraphError(_EMPTY_DEVTEST)
     for number, files in enumerate(test, 1):
-        if not any(read_pairs(files)):  # Better now than after the training.
+        if not any(read_rows(files)):  # Better now than after the training.
             raise MtgraphError(f"Test dataset {number} holds no pairs. Fill it, or leave it out.")
-    is_first = _first_occurrences(_chain(train))
+    output.mkdir(parents=True, exist_ok=True)
+    firsts, reserved = FirstOccurrences(_chain(train), output), _Reserved([*devtest, *test])
+
     missing = [name for name, given in ((DEVSET, devtest), (HELD_OUT_TEST, test)) if not given]
     if missing:
-        size = min(_MOST_HELD_OUT, max(1, round(_HELD_OUT_SHARE * is_first.sum())))
-        reserved = _Reserved(sets.values())
-        free = (pair for pair in _chain(train) if pair not in reserved)
-        drawn = _draw(free, size * len(missing))
+        size = min(_MOST_HELD_OUT, max(1, round(_HELD_OUT_SHARE * firsts.distinct)))
+        drawn = _draw(reserved.remove_from(_chain(train), Statistics()), size * len(missing))
+        reserved.add(drawn)
         for turn, name in enumerate(missing):
-            sets[name] = drawn[turn :: len(missing)]
-            log.info(f"Held {len(sets[name]):,} pairs out of the training data as the {name}")
+            count = write_rows(pair_files(output, src, trg, name), drawn[turn :: len(missing)])
+            log.info(f"Held {count:,} pairs out of the training data as the {name}")
 
-    reserved, statistics = _Reserved(sets.values()), Statistics()
-
-    def training_pairs() -> Iterator[Pair]:
-        for pair, first in zip(_chain(train), is_first, strict=True):
-            if not first:
-                statistics.drop("duplicate", pair)
-            elif pair in reserved:
-                statistics.drop("in-dev-or-test", pair)
-            else:
-                statistics.kept += 1
-                yield pair
-        if not statistics.kept:
-            raise MtgraphError(
-                f"The merged corpus is empty: {statistics.describe()}. Add training data that "
-                "passes cleaning and is not in the devtest or test sets."
-            )
-
-    write_pairs(pair_files(output, src, trg, CORPUS), training_pairs())
-    write_pairs(pair_files(output, src, trg, DEVSET), sets[DEVSET])
-    if not test:
-        write_pairs(pair_files(output, src, trg, HELD_OUT_TEST), sets[HELD_OUT_TEST])
+    statistics = Statistics()
+    pairs = reserved.remove_from(_distinct(_chain(train), firsts, statistics), statistics)
+    remedy = "Add training data that passes cleaning and is not in the devtest or test sets."
+    pairs = _not_empty(pairs, statistics, remedy)
+    write_capped(pair_files(output, src, trg), pairs, cap, statistics)
     statistics.publish(output, "Training corpus")
+
+
+def merge_devset(
+    devtest: Sequence[PairFiles], src: str, trg: str, output: Path, cap: int = 0
+) -> None:
+    if not any(_chain(devtest)):
+        raise MtgraphError(_EMPTY_DEVTEST)
+    statistics = Statistics()
+    write_capped(pair_files(output, src, trg, DEVSET), _chain(devtest), cap, statistics)
+    statistics.publish(output, "Development set")
+
+
+def merge_mono(texts: Sequence[Path], language: str, output: Path, cap: int = 0) -> None:
+    datasets, statistics = [(path,) for path in texts], Statistics("lines")
+    lines = _distinct(_chain(datasets), FirstOccurrences(_chain(datasets), output), statistics)
+    remedy = f"Add {language} text that passes cleaning, or leave these monolingual datasets out."
+    lines = _not_empty(lines, statistics, remedy)
+    write_capped([output / mono_file(language)], lines, cap, statistics)
+    statistics.publish(output, f"Monolingual {language} text")
+
+
+def merge_synthetic(
+    parts: Sequence[PairFiles],
+    evaluation: Sequence[PairFiles],
+    src: str,
+    trg: str,
+    output: Path,
+    drop_worst: float = 0.0,
+) -> None:
+    """Join machine-translated parts. `drop_worst` is a share of all their pairs."""
+    scores = [files[0].with_name(PAIR_SCORES) for files in parts]
+    worst = WorstShare(scores, drop_worst, output) if drop_worst else None
+
+    def candidates(statistics: Statistics) -> Iterator[Row]:
+        verdicts = iter(worst or ())
+        for number, files in enumerate(parts):
+            count = 0
+            for pair in read_rows(files):
+                count += 1
+                if next(verdicts, False):
+                    statistics.drop("worst-scored", pair)
+                elif not pair[0].strip() or not pair[1].strip():
+                    statistics.drop("blank", pair)
+                else:
+                    yield pair
+            if worst and count != worst.counts[number]:
+                raise MtgraphError(
+                    f"{scores[number]} has {worst.counts[number]:,} scores for {count:,} pairs. "
+                    "Score that part again."
+                )
+
+    firsts, statistics = FirstOccurrences(candidates(Statistics()), output), Statistics()
+    pairs = _distinct(candidates(statistics), firsts, statistics)
+    pairs = _Reserved(evaluation).remove_from(pairs, statistics)
+    remedy = "Check the scores of the model that translated it, and the text that it was given."
+    statistics.kept = write_rows(
+        pair_files(output, src, trg), _not_empty(pairs, statistics, remedy)
+    )
+    statistics.publish(output, "Translated corpus")
 
 
 class _Reserved:
     """Matches a pair with either side in an evaluation set: models run in both directions."""
 
-    def __init__(self, sets: Iterable[list[Pair]]) -> None:
-        pairs = list(itertools.chain.from_iterable(sets))
-        self._sources, self._targets = {p[0] for p in pairs}, {p[1] for p in pairs}
+    def __init__(self, datasets: Sequence[PairFiles]) -> None:
+        self._sources, self._targets = set[str](), set[str]()
+        self.add(_chain(datasets))
 
-    def __contains__(self, pair: Pair) -> bool:
-        return pair[0] in self._sources or pair[1] in self._targets
+    def add(self, pairs: Iterable[Row]) -> None:
+        for source, target in pairs:
+            self._sources.add(source)
+            self._targets.add(target)
 
-
-def _chain(corpora: Sequence[PairFiles]) -> Iterator[Pair]:
-    return itertools.chain.from_iterable(map(read_pairs, corpora))
-
-
-def _hash(text: str) -> int:
-    return int.from_bytes(hashlib.blake2b(text.encode(), digest_size=8).digest())
-
-
-def _first_occurrences(pairs: Iterable[Pair]) -> np.typing.NDArray[np.bool_]:
-    hashes = np.fromiter((_hash("\n".join(pair)) for pair in pairs), dtype=np.uint64)
-    is_first = np.zeros(len(hashes), dtype=bool)
-    is_first[np.unique(hashes, return_index=True)[1]] = True
-    return is_first
+    def remove_from(self, pairs: Iterable[Row], statistics: Statistics) -> Iterator[Row]:
+        for pair in pairs:
+            if pair[0] in self._sources or pair[1] in self._targets:
+                statistics.drop("in-dev-or-test", pair)
+            else:
+                yield pair
 
 
-def _draw(pairs: Iterable[Pair], size: int) -> list[Pair]:
+def _chain(datasets: Iterable[Sequence[Path]]) -> Iterator[Row]:
+    return itertools.chain.from_iterable(map(read_rows, datasets))
+
+
+def _distinct(
+    rows: Iterable[Row], firsts: FirstOccurrences, statistics: Statistics
+) -> Iterator[Row]:
+    for row, first in zip(rows, firsts, strict=True):
+        if first:
+            yield row
+        else:
+            statistics.drop("duplicate", row)
+
+
+def _not_empty(rows: Iterator[Row], statistics: Statistics, remedy: str) -> Iterator[Row]:
+    if (first := next(rows, None)) is None:
+        raise MtgraphError(f"The merged corpus is empty: {statistics.describe()}. {remedy}")
+    return itertools.chain([first], rows)
+
+
+def _draw(pairs: Iterable[Row], size: int) -> list[Row]:
     """The pairs whose sources hash lowest, one per source: random, yet stable as data is added."""
-    heap: list[tuple[int, Pair]] = []
+    heap: list[tuple[int, Row]] = []
     taken = set[int]()
     for pair in pairs:
-        rank = -_hash(pair[0])
+        rank = -int.from_bytes(digest(pair[0]))
         if rank not in taken and (len(heap) < size or rank > heap[0][0]):
             taken.add(rank)
             (heapq.heappush if len(heap) < size else heapq.heapreplace)(heap, (rank, pair))

@@ -15,9 +15,14 @@ from mtgraph.pipeline.spec.errors import MtgraphError
 
 Pair = tuple[str, str]
 PairFiles = tuple[Path, Path]
+# A pair, or a line of monolingual text on its own.
+Row = tuple[str, ...]
 
 _Item = TypeVar("_Item")
 _BLOCK = 1000
+_ONE_LINE_EACH = (
+    "The two sides must have one line each per sentence pair; find where they drift apart."
+)
 
 
 def pair_files(folder: Path, src: str, trg: str, stem: str = CORPUS) -> PairFiles:
@@ -46,9 +51,23 @@ def read_pairs(
     if suspect and any(surplus):
         raise MtgraphError(
             f"{names[0]} has {paired + surplus[0]:,} lines and {names[1]} has "
-            f"{paired + surplus[1]:,}. The two sides must have one line each per sentence pair; "
-            "find where they drift apart."
+            f"{paired + surplus[1]:,}. {_ONE_LINE_EACH}"
         )
+
+
+def read_columns(files: Sequence[Path], size: int = _BLOCK) -> Iterator[list[list[str]]]:
+    """Files that a step wrote, in blocks: for each file, a list of equally many lines."""
+    sides = [in_blocks(read_lines(path), size) for path in files]
+    for block in itertools.zip_longest(*sides, fillvalue=list[str]()):
+        if len(set(map(len, block))) > 1:
+            counts = (f"{path} has {sum(1 for _ in read_lines(path)):,} lines" for path in files)
+            raise MtgraphError(f"{' and '.join(counts)}. {_ONE_LINE_EACH}")
+        yield list(block)
+
+
+def read_rows(files: Sequence[Path]) -> Iterator[Row]:
+    """Files that a step wrote, line by line."""
+    return itertools.chain.from_iterable(zip(*sides, strict=True) for sides in read_columns(files))
 
 
 @contextlib.contextmanager
@@ -73,10 +92,24 @@ def write_lines(path: Path, lines: Iterable[str]) -> None:
 
 def write_pairs(files: PairFiles, pairs: Iterable[Pair]) -> None:
     """The files appear only if `pairs` ends without an error."""
-    with block_writer(files[0]) as write_sources, block_writer(files[1]) as write_targets:
-        for block in in_blocks(pairs):
-            write_sources([pair[0] for pair in block])
-            write_targets([pair[1] for pair in block])
+    write_rows(files, pairs)
+
+
+def write_rows(files: Sequence[Path], rows: Iterable[Row]) -> int:
+    """One file a side. Returns the number of rows."""
+    return write_columns(files, (list(zip(*block, strict=True)) for block in in_blocks(rows)))
+
+
+def write_columns(files: Sequence[Path], blocks: Iterable[Sequence[Sequence[str]]]) -> int:
+    """Each block holds some lines for every file. Returns the number of lines in each."""
+    count = 0
+    with contextlib.ExitStack() as stack:
+        writers = [stack.enter_context(block_writer(path)) for path in files]
+        for sides in blocks:
+            count += len(sides[0])
+            for write, lines in zip(writers, sides, strict=True):
+                write(lines)
+    return count
 
 
 def in_blocks(items: Iterable[_Item], size: int = _BLOCK) -> Iterator[list[_Item]]:

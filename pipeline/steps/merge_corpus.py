@@ -1,23 +1,19 @@
-"""Join the datasets into a training corpus and a development set."""
+"""Join the datasets into a training corpus, and hold out the dev or test set if it is missing."""
 
 import argparse
-from pathlib import Path
 
 from mtgraph.pipeline.data.merging import merge
-from mtgraph.pipeline.io.corpus import PairFiles, pair_files
+from mtgraph.pipeline.steps.merge_options import add_cap, add_set, corpora
 
 
 def add_options(parser: argparse.ArgumentParser) -> None:
     for role in ("train", "devtest", "test"):
-        parser.add_argument(
-            f"--{role}", type=Path, required=role == "train", help="holds datasets 1, 2, ..."
-        )
+        add_set(parser, role, required=role == "train")
+    add_cap(parser)
 
 
 def run(options: argparse.Namespace) -> None:
-    def datasets(folder: Path | None) -> list[PairFiles]:
-        numbered = sorted(folder.iterdir(), key=lambda path: int(path.name)) if folder else []
-        return [pair_files(path, options.src, options.trg) for path in numbered]
-
-    roles = datasets(options.train), datasets(options.devtest), datasets(options.test)
-    merge(*roles, options.src, options.trg, options.output)
+    train, devtest, test = (
+        corpora(folder, options) for folder in (options.train, options.devtest, options.test)
+    )
+    merge(train, devtest, test, options.src, options.trg, options.output, options.max_sentences)

@@ -1,0 +1,17 @@
+"""Join the monolingual datasets of one language."""
+
+import argparse
+
+from mtgraph.pipeline.data.merging import merge_mono
+from mtgraph.pipeline.spec.artifacts import mono_file
+from mtgraph.pipeline.steps.merge_options import add_cap, add_set, members
+
+
+def add_options(parser: argparse.ArgumentParser) -> None:
+    add_set(parser, "text", required=True)
+    add_cap(parser)
+
+
+def run(options: argparse.Namespace) -> None:
+    texts = [member / mono_file(options.src) for member in members(options.text)]
+    merge_mono(texts, options.src, options.output, options.max_sentences)

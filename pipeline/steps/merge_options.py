@@ -1,0 +1,25 @@
+"""Options that the merging steps share."""
+
+import argparse
+from pathlib import Path
+
+from mtgraph.pipeline.io.corpus import PairFiles, pair_files
+from mtgraph.pipeline.spec.values import integer
+
+
+def add_set(parser: argparse.ArgumentParser, name: str, *, required: bool = False) -> None:
+    parser.add_argument(f"--{name}", type=Path, required=required, help="holds folders 1, 2, ...")
+
+
+def add_cap(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--max-sentences", type=integer(0), default=0, help="keep a seeded sample; 0 keeps all"
+    )
+
+
+def members(folder: Path | None) -> list[Path]:
+    return sorted(folder.iterdir(), key=lambda path: int(path.name)) if folder else []
+
+
+def corpora(folder: Path | None, options: argparse.Namespace) -> list[PairFiles]:
+    return [pair_files(member, options.src, options.trg) for member in members(folder)]
