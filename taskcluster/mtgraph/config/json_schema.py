@@ -1,34 +1,32 @@
-"""The config's keys as a JSON Schema, for forms and editors.
+"""The config's keys, Mozilla's spellings included, as a JSON Schema for forms and editors.
 
 Values are typed loosely, since `5`, `'5'` and `5u` are all right; the voluptuous schema has the
-last word on them.
+last word on them, and on what is required.
 """
 
-from pathlib import Path
 from typing import Any
 
-from voluptuous import Required
-
-from mtgraph.config.schema import config_schema
+from mtgraph.config.mozilla import accepted_keys
+from mtgraph.config.mozilla_names import Shape
 
 _SCALAR = ["string", "number", "boolean", "null"]
 _VALUE = {"type": [*_SCALAR, "array"], "items": {"type": _SCALAR}}
 
 
 def config_json_schema() -> dict[str, Any]:
-    return _convert(config_schema(Path(), src="")) | {"type": "object"}
+    schema = _convert(accepted_keys()) | {"type": "object", "required": ["experiment"]}
+    experiment = schema["properties"]["experiment"]
+    experiment["required"] = ["src", "trg"]
+    for side in ("src", "trg"):  # Older configs give one number.
+        experiment["properties"][f"mono-max-sentences-{side}"]["type"] = ["object", *_SCALAR]
+    return schema
 
 
-def _convert(schema: Any) -> dict[str, Any]:
-    if not isinstance(schema, dict):
-        return _VALUE
-    converted: dict[str, Any] = {
+def _convert(shape: Shape | None) -> dict[str, Any]:
+    if shape is None:
+        return dict(_VALUE)
+    return {
         "type": ["object", "null"],
-        "properties": {
-            str(key): _convert(value) for key, value in schema.items() if key is not str
-        },
-        "additionalProperties": _convert(schema[str]) if str in schema else False,
+        "properties": {key: _convert(value) for key, value in shape.items() if key is not str},
+        "additionalProperties": _convert(shape[str]) if str in shape else False,
     }
-    if required := [str(key) for key in schema if isinstance(key, Required)]:
-        converted["required"] = required
-    return converted

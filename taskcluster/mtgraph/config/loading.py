@@ -2,72 +2,86 @@
 
 import logging
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
+from mtgraph.config import mozilla
 from mtgraph.config.datasets import Dataset
-from mtgraph.config.document import Document
-from mtgraph.config.locations import is_remote
-from mtgraph.config.schema import InvalidConfig, Problem, validate_config
+from mtgraph.config.document import Document, KeyPath
+from mtgraph.config.locations import HUB, is_remote
+from mtgraph.config.problems import InvalidConfig, Problem
+from mtgraph.config.schema import validate_config
 from mtgraph.config.training_config import TrainingConfig
 from mtgraph.pipeline.spec.errors import UsageError
 
 log = logging.getLogger(__name__)
 
 _MOST_PROBLEMS_SHOWN = 10
+_RELATIVE_PATHS = "Relative paths start at the config's folder"
 
 
 def load_config(
     path: str | os.PathLike[str], environment: Mapping[str, str] = os.environ
 ) -> TrainingConfig:
-    """Read and validate a config file, and see that its local inputs exist. Uses no network."""
+    """Read and validate a config file, in our spelling or Mozilla's, and see that its local
+    inputs exist. Uses no network."""
     document = Document(Path(path), environment)
 
-    def located(problem: Problem) -> str:
-        return f"{document.path}, line {document.line(problem.keys)}: {problem}"
+    def located(problems: Iterable[Problem]) -> list[str]:
+        ordered = sorted(dict.fromkeys(problems), key=lambda problem: document.line(problem.keys))
+        return [f"{document.path}, line {document.line(each.keys)}: {each}" for each in ordered]
+
+    def refusal(problems: Iterable[Problem]) -> UsageError:
+        return UsageError("\n".join(located(problems)[:_MOST_PROBLEMS_SHOWN]))
 
     try:
-        config = TrainingConfig(validate_config(document.data, document.path.absolute().parent))
+        translation = mozilla.translate(document.data)
+    except InvalidConfig as error:
+        raise refusal(error.problems) from None
+    try:
+        config = TrainingConfig(validate_config(translation.data, document.path.absolute().parent))
         if missing := list(_missing_inputs(config)):
             raise InvalidConfig(missing)
     except InvalidConfig as error:
-        problems = sorted(error.problems, key=lambda problem: document.line(problem.keys))
-        raise UsageError("\n".join(map(located, problems[:_MOST_PROBLEMS_SHOWN]))) from None
-    for problem in _repeated_datasets(config):
-        log.warning(located(problem))
+        raise refusal(map(translation.as_typed, error.problems)) from None
+    for warning in located([*translation.warnings, *_repeated_datasets(config)]):
+        log.warning(warning)
     return config
 
 
 def _missing_inputs(config: TrainingConfig) -> Iterator[Problem]:
     # os.path, because pathlib raises where a name is too long or a folder is closed to us.
     is_folder, is_file = os.path.isdir, os.path.isfile
-    for role, names in config.data["datasets"].items():
+    sides = {"mono-src": [config.src], "mono-trg": [config.trg]}
+    for role, names in config.data.get("datasets", {}).items():
         for index, name in enumerate(names):
-            dataset, keys = Dataset.from_name(name), ("datasets", role, index)
-            if dataset.package or is_remote(dataset.location):
-                continue
+            dataset = Dataset.from_name(name)
+            keys: KeyPath = ("datasets", role, index)
+            paths = dataset.local_paths(sides.get(role, [config.src, config.trg]))
             if dataset.importer == "gettext":
-                if not is_folder(dataset.location):
+                if not all(map(is_folder, paths)):
                     yield Problem(keys, f"{dataset.location} is not a folder. Check the path")
-            elif absent := [
-                path for path in map(dataset.side, (config.src, config.trg)) if not is_file(path)
-            ]:
-                yield Problem(
-                    keys,
-                    f"found no file {' or '.join(absent)}. "
-                    "Relative paths start at the config's folder",
-                )
+            elif absent := [path for path in paths if not is_file(path)]:
+                yield Problem(keys, f"found no file {' or '.join(absent)}. {_RELATIVE_PATHS}")
+    for name, files in config.data.get("prepared", {}).items():
+        for side, location in files.items():
+            if not is_remote(location) and not is_file(location):
+                message = f"found no file {location}. {_RELATIVE_PATHS}"
+                yield Problem(("prepared", name, side), message)
     for kind, entry in config.pretrained.items():
         for index, location in enumerate(entry["urls"]):
-            if not is_remote(location) and not is_folder(location):
-                yield Problem(
-                    ("experiment", "pretrained-models", kind, "urls", index),
-                    f"{location} is not a folder. Give a model directory",
-                )
+            if is_remote(location) or location.startswith(HUB) or is_folder(location):
+                continue
+            keys = ("experiment", "pretrained-models", kind, "urls", index)
+            if entry.get("type") != "opusmt":
+                yield Problem(keys, f"{location} is not a folder. Give a model directory")
+            elif not is_file(location):
+                remedy = "Give an OPUS-MT archive, a folder, or a hub name as hf://OWNER/NAME"
+                yield Problem(keys, f"found nothing at {location}. {remedy}")
 
 
 def _repeated_datasets(config: TrainingConfig) -> Iterator[Problem]:
-    for role, names in config.data["datasets"].items():
+    for role, names in config.data.get("datasets", {}).items():
         for index, name in enumerate(names):
             if name in names[:index]:
                 yield Problem(("datasets", role, index), f"{name} is listed twice, and used once")
