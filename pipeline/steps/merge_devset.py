@@ -3,7 +3,7 @@
 import argparse
 
 from mtgraph.pipeline.data.merging import merge_devset
-from mtgraph.pipeline.steps.merge_options import add_cap, add_set, corpora
+from mtgraph.pipeline.steps.corpus_options import add_cap, add_set, corpora
 
 
 def add_options(parser: argparse.ArgumentParser) -> None:

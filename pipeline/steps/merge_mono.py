@@ -4,7 +4,7 @@ import argparse
 
 from mtgraph.pipeline.data.merging import merge_mono
 from mtgraph.pipeline.spec.artifacts import mono_file
-from mtgraph.pipeline.steps.merge_options import add_cap, add_set, members
+from mtgraph.pipeline.steps.corpus_options import add_cap, add_set, members
 
 
 def add_options(parser: argparse.ArgumentParser) -> None:

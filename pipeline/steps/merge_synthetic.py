@@ -4,7 +4,7 @@ import argparse
 
 from mtgraph.pipeline.data.merging import merge_synthetic
 from mtgraph.pipeline.spec.values import number
-from mtgraph.pipeline.steps.merge_options import add_set, corpora
+from mtgraph.pipeline.steps.corpus_options import add_set, corpora
 
 
 def add_options(parser: argparse.ArgumentParser) -> None:

@@ -1,4 +1,4 @@
-"""Options that the merging steps share."""
+"""Options that the cleaning and merging steps share."""
 
 import argparse
 from pathlib import Path
