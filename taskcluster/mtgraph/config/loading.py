@@ -26,6 +26,7 @@ def load_config(
     """Read and validate a config file, in our spelling or Mozilla's, and see that its local
     inputs exist. Uses no network."""
     document = Document(Path(path), environment)
+    folder = document.path.absolute().parent
 
     def located(problems: Iterable[Problem]) -> list[str]:
         ordered = sorted(dict.fromkeys(problems), key=lambda problem: document.line(problem.keys))
@@ -35,16 +36,17 @@ def load_config(
         return UsageError("\n".join(located(problems)[:_MOST_PROBLEMS_SHOWN]))
 
     try:
-        translation = mozilla.translate(document.data)
+        translation = mozilla.translate(document.data, folder)
     except InvalidConfig as error:
         raise refusal(error.problems) from None
     try:
-        config = TrainingConfig(validate_config(translation.data, document.path.absolute().parent))
+        config = TrainingConfig(validate_config(translation.data, folder))
         if missing := list(_missing_inputs(config)):
             raise InvalidConfig(missing)
     except InvalidConfig as error:
         raise refusal(map(translation.as_typed, error.problems)) from None
-    for warning in located([*translation.warnings, *_repeated_datasets(config)]):
+    doubts = map(translation.as_typed, [*_unused(config), *_repeated_datasets(config)])
+    for warning in located([*translation.warnings, *doubts]):
         log.warning(warning)
     return config
 
@@ -78,6 +80,11 @@ def _missing_inputs(config: TrainingConfig) -> Iterator[Problem]:
             elif not is_file(location):
                 remedy = "Give an OPUS-MT archive, a folder, or a hub name as hf://OWNER/NAME"
                 yield Problem(keys, f"found nothing at {location}. {remedy}")
+
+
+def _unused(config: TrainingConfig) -> Iterator[Problem]:
+    for key in config.plan.unused():
+        yield Problem(tuple(key.split(".")), "is not applied. No task of this graph reads it")
 
 
 def _repeated_datasets(config: TrainingConfig) -> Iterator[Problem]:

@@ -3,9 +3,7 @@
 from typing import Any, NamedTuple
 
 from mtgraph.config.document import KeyPath
-
-# A tree of keys. `str` stands for any key, and None for a value.
-Shape = dict[Any, Any]
+from mtgraph.config.shapes import Shape
 
 _THRESHOLDS: Shape = {"default-threshold": None, "dataset-thresholds": {str: None}}
 _MONO_SIDES = ("mono-src", "mono-trg")
@@ -28,14 +26,20 @@ NOT_APPLIED: dict[KeyPath, tuple[Shape | None, str]] = {
         "Teachers translate with mtgraph's own decoder; tune it under decoding.teacher",
     ),
     ("experiment", "archive-corpora"): (None, "Corpora are kept as their tasks' artifacts"),
+    ("experiment", "backward-model"): (None, "Name the model under experiment.pretrained-models"),
+    ("experiment", "vocab"): (None, "Name the files under prepared.vocabulary"),
     ("taskcluster", "upload-bucket"): (None, "Models are kept as their tasks' artifacts"),
     ("wandb-publication",): (None, "Training writes train.log and valid.log beside each model"),
 }
 
-RENAMED_KEYS = {
-    "previous_group_ids": "previous-group-ids",
-    "start-task-prefix": "start-stage",
+RENAMED_KEYS: dict[KeyPath, KeyPath] = {
+    ("previous_group_ids",): ("previous-group-ids",),
+    ("start-task-prefix",): ("start-stage",),
+    ("experiment", "split-chunks"): ("taskcluster", "split-chunks"),
 }
+
+# Values of `spm-norm-rule` that name a file of Mozilla's repository.
+OWN_NORM_RULES = ("nfc", "nfd", "nfkc_translit_hbs")
 
 # The sections of `marian-args`.
 OPTION_SECTIONS = {
@@ -153,14 +157,5 @@ ABSENT_STAGES: dict[str, Neighbours] = _by_name(
         Neighbours("evaluate-student", "evaluate"): "evaluate-finetuned-student",
         Neighbours("all", "evaluate"): "final-eval",
         Neighbours("all", "export"): "upload-artifacts beetmover",
-    }
-)
-
-# The tasks that publish what ours of the same work publish, by the start of their labels.
-REUSABLE_TASKS: dict[str, str] = _by_name(
-    {
-        "build-vocab": "train-vocab build-vocab",
-        "train-backwards": "train-backwards backtranslations-train-backwards-model",
-        "train-teacher": "train-teacher train-teacher-model",
     }
 )
