@@ -5,11 +5,21 @@ experiment:
   trg: fr
   spm-vocab-size: 500
   teacher-ensemble: 2
+  student-model: shallow
+  corpus-max-sentences: 1000
+  mono-max-sentences-src: {total: 200}
+  mono-max-sentences-trg: {total: 200}
+  dev-max-sentences: 50
 
 datasets:
   train:
-    - gettext_django
     - gettext_plone.app.locales
+  devtest:
+    - gettext_aug-mix_django
+  mono-src:
+    - gettext_jupyterlab-language-pack-fr-FR
+  mono-trg:
+    - gettext_jupyterlab-language-pack-fr-FR
 
 training:
   teacher: &miniature
@@ -18,12 +28,17 @@ training:
     dim-emb: 32
     transformer-heads: 2
     mini-batch-words: 500
-    after: 40u
-    valid-freq: 20
-    save-freq: 10
-    disp-freq: 10
+    learn-rate: 0.01
+    noise-upper: 0.05
+    noise-typos: 0.05
+    after: 100u
+    valid-freq: 50
+    save-freq: 25
+    disp-freq: 25
   backwards: *miniature
+  student: *miniature
 
 decoding:
-  teacher: {beam-size: 2}
-  backwards: {beam-size: 1}
+  teacher: {beam-size: 2, max-length-factor: 1.5}
+  backwards: &greedy {beam-size: 1, max-length-factor: 1.5}
+  student: *greedy

@@ -27,10 +27,13 @@ pools:
     max-run-time: 86400
     retries: 49
 
-# spot or standard, for a kind or by default. These two kinds are long and cannot resume.
+# spot or standard, for a kind or by default. These kinds can be long and cannot resume.
 worker-classes:
   default: spot
   merge-corpus: standard
+  merge-mono: standard
+  merge-backtranslations: standard
+  merge-translated: standard
   build-vocab: standard
 
 # What a task's user must belong to in order to start containers.

@@ -1,47 +1,16 @@
-"""Make one task per dataset, ensemble member or model, and give each its label and languages."""
+"""Make one task per dataset, chunk or model, and give each its label and languages."""
 
 import copy
 import itertools
-from collections.abc import Callable
 from typing import Any
 
 from taskgraph.transforms.base import TransformConfig, TransformSequence
 from voluptuous import ALLOW_EXTRA, In, Optional, Schema
 
 from mtgraph.config import TrainingConfig
-from mtgraph.config.datasets import HELD_OUT, Dataset
-from mtgraph.config.schema import MODEL_NAMES
 from mtgraph.graph.parameters import training_config
 from mtgraph.transforms import Tasks, Transformed
-
-# Each value on an axis is the attributes that it gives a task.
-Axis = Callable[[TransformConfig, TrainingConfig], list[dict[str, Any]]]
-
-
-def _datasets(training: TrainingConfig, datasets: list[Dataset]) -> list[dict[str, Any]]:
-    return [
-        {"dataset": training.dataset_slugs[each], "dataset-name": each.name} for each in datasets
-    ]
-
-
-def _models(config: TransformConfig, training: TrainingConfig) -> list[dict[str, Any]]:
-    keys = ("model", "member", "src", "trg", "best-model")
-    return [
-        {key: task.attributes[key] for key in keys if key in task.attributes}
-        for task in config.kind_dependencies_tasks.values()
-        if task.attributes.get("model") == task.kind
-    ]
-
-
-AXES: dict[str, Axis] = {
-    "dataset": lambda _, training: _datasets(training, list(training.dataset_slugs)),
-    "train-set": lambda _, training: _datasets(training, training.datasets("train")),
-    "test-set": lambda _, training: (
-        _datasets(training, training.datasets("test")) or [{"dataset": HELD_OUT}]
-    ),
-    "member": lambda _, training: [{"member": n + 1} for n in range(training.ensemble_size)],
-    "model": _models,
-}
+from mtgraph.transforms.axes import AXES
 
 SCHEMA = Schema(
     {
@@ -49,8 +18,8 @@ SCHEMA = Schema(
         Optional("for-each"): [In(AXES)],
         # The task works from the target language to the source language.
         Optional("reversed"): bool,
-        # The task exists only if the config mentions its model.
-        Optional("on-request"): bool,
+        # The task exists only if this property of the config's plan holds (config/plan.py).
+        Optional("when"): str,
     },
     extra=ALLOW_EXTRA,
 )
@@ -63,7 +32,9 @@ transforms.add_validate(SCHEMA)
 def fan_out(config: TransformConfig, tasks: Tasks) -> Transformed:
     training = training_config(config.params)
     for template in tasks:
-        if template.pop("on-request", False) and not training.asks_for(config.kind):
+        if "when" in template and not getattr(
+            training.plan, template.pop("when").replace("-", "_")
+        ):
             continue
         src, trg = training.src, training.trg
         if template.pop("reversed", False):
@@ -75,13 +46,19 @@ def fan_out(config: TransformConfig, tasks: Tasks) -> Transformed:
             attributes.update(src=src, trg=trg)
             for values in combination:
                 attributes.update(values)
-            model = attributes.get("model", config.kind)
-            parts = (
-                config.kind,
-                MODEL_NAMES[model] if model != config.kind else None,
-                attributes.get("dataset"),
-                f"{training.src}-{training.trg}",
-                attributes.get("member"),
-            )
-            task["label"] = "-".join(str(part) for part in parts if part)
+            task["label"] = _label(config.kind, attributes, training)
             yield task
+
+
+def _label(kind: str, attributes: dict[str, Any], training: TrainingConfig) -> str:
+    subject, languages = attributes.get("subject"), f"{training.src}-{training.trg}"
+    if "mono" in attributes:
+        languages = attributes["src"] if kind.endswith("-mono") else f"mono-{attributes['src']}"
+    parts = (
+        kind,
+        None if kind.endswith(f"-{subject}") else subject,
+        attributes.get("dataset"),
+        languages,
+        attributes.get("member") or attributes.get("chunk"),
+    )
+    return "-".join(str(part) for part in parts if part)

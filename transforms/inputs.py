@@ -1,5 +1,8 @@
 """Connect a task to the upstream tasks that offer what it reads, as dependencies and mounts."""
 
+from collections import defaultdict
+from typing import Any
+
 from taskgraph.task import Task as Upstream
 from taskgraph.transforms.base import TransformConfig, TransformSequence
 from voluptuous import ALLOW_EXTRA, Optional, Required, Schema
@@ -17,8 +20,16 @@ SCHEMA = Schema(
                     Required("output"): str,
                     # Attributes in which that task must agree with this one.
                     Optional("same"): [str],
+                    # Attributes that it must have.
+                    Optional("where"): dict,
                     # Take every such task, if any, into folders numbered from 1.
                     Optional("all"): bool,
+                    # With fewer such tasks than this, there is nothing for this one to do.
+                    Optional("at-least"): int,
+                    # Give the step their names, as this option.
+                    Optional("names"): str,
+                    # Do without it if no task offers it.
+                    Optional("optional"): bool,
                 }
             )
         },
@@ -32,25 +43,38 @@ transforms.add_validate(SCHEMA)
 
 @transforms.add
 def mount_inputs(config: TransformConfig, tasks: Tasks) -> Transformed:
+    offering = defaultdict[str, list[Upstream]](list)
+    # Kinds may load in any order, and the order of inputs enters the digest.
+    for upstream in sorted(config.kind_dependencies_tasks.values(), key=lambda task: task.kind):
+        for output in upstream.attributes.get("outputs", {}):
+            offering[output].append(upstream)
     for task in tasks:
-        for name, wanted in task.pop("inputs", {}).items():
-            output, attributes = wanted["output"], task["attributes"]
-            offers = [
-                upstream
-                for upstream in config.kind_dependencies_tasks.values()
-                if output in upstream.attributes.get("outputs", {})
-                and all(
-                    upstream.attributes.get(k) == attributes.get(k) for k in wanted.get("same", [])
-                )
-            ]
-            if wanted.get("all"):
-                for number, upstream in enumerate(offers, 1):
-                    _connect(task, f"{name}-{number}", upstream, output, f"{name}/{number}")
-            elif len(offers) == 1:
-                _connect(task, offers[0].kind, offers[0], output, name)
-            else:
-                raise ValueError(f"{task['label']}: {len(offers)} tasks offer its {name}, not one")
-        yield task
+        inputs = task.pop("inputs", {}).items()
+        if all(_mount(task, name, wanted, offering[wanted["output"]]) for name, wanted in inputs):
+            yield task
+
+
+def _mount(task: Task, name: str, wanted: dict[str, Any], candidates: list[Upstream]) -> bool:
+    """Returns whether the task is still needed."""
+    offers = candidates
+    same = {key: task["attributes"].get(key) for key in wanted.get("same", [])}
+    for key, value in (same | wanted.get("where", {})).items():
+        offers = [upstream for upstream in offers if upstream.attributes.get(key) == value]
+    if wanted.get("all"):
+        for number, upstream in enumerate(offers, 1):
+            _connect(task, f"{name}-{number}", upstream, wanted["output"], f"{name}/{number}")
+    elif len(offers) == 1:
+        _connect(task, offers[0].kind, offers[0], wanted["output"], name)
+    elif offers or not wanted.get("optional"):
+        raise ValueError(f"{task['label']}: {len(offers)} tasks offer its {name}, not one")
+    if "names" in wanted:
+        task["step"].setdefault("options", {})[wanted["names"]] = list(map(_system_name, offers))
+    return len(offers) >= wanted.get("at-least", 0)
+
+
+def _system_name(upstream: Upstream) -> str:
+    parts = (upstream.attributes.get(key) for key in ("subject", "member"))
+    return "-".join(str(part) for part in parts if part)
 
 
 def _connect(task: Task, dependency: str, upstream: Upstream, output: str, folder: str) -> None:

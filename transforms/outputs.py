@@ -3,30 +3,92 @@
 An output maps the name under which a reader sees each file to the name of the artifact.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 from taskgraph.transforms.base import TransformConfig, TransformSequence
 from voluptuous import ALLOW_EXTRA, In, Optional, Schema
 
 from mtgraph.config import TrainingConfig
-from mtgraph.config.datasets import HELD_OUT
+from mtgraph.config.datasets import HELD_OUT, Dataset
 from mtgraph.graph.parameters import training_config
 from mtgraph.pipeline.spec import artifacts
-from mtgraph.pipeline.spec.settings import METRICS
+from mtgraph.pipeline.spec.settings import METRICS, SHALLOW
 from mtgraph.transforms import Tasks, Transformed
+from mtgraph.transforms.axes import PARALLEL_ROLES
 
-# Outputs that are parallel text, and the stem of their artifacts' names.
-_CORPORA = {
-    "train-set": artifacts.CORPUS,
-    "devtest-set": artifacts.CORPUS,
-    "test-set": artifacts.CORPUS,
-    "cleaned-set": artifacts.CORPUS,
-    "corpus": artifacts.CORPUS,
-    "devset": artifacts.DEVSET,
+Files = dict[str, str]
+Attributes = dict[str, Any]
+
+_CORPORA = (
+    *("imported-set", "cleaned-set", "ready-set", "corpus"),
+    *("backtranslated-part", "backtranslations", "translated-part", "distilled"),
+)
+# The kind `prepared` offers each corpus in place of all that would have made it.
+_PREPARED = {
+    "parallel": "ready-set",
+    "backtranslations": "backtranslated-part",
+    "distillation": "distilled-part",
+}
+
+
+def _by_role(attributes: Attributes, training: TrainingConfig) -> dict[str, Files]:
+    """A dataset serves the roles that list it. Its lines are reserved if any form of it tests."""
+    dataset, corpus = Dataset.from_name(attributes["dataset-name"]), _corpus(training)
+    offered = {
+        f"{role}-set": corpus for role in PARALLEL_ROLES if dataset in training.datasets(role)
+    }
+    for role in ("devtest", "test"):
+        if any(each.base == dataset for each in training.datasets(role)):
+            offered[f"reserved-{role}"] = corpus
+    return offered
+
+
+def _held_out(attributes: Attributes, training: TrainingConfig) -> dict[str, Files]:
+    offered = {}
+    if not training.datasets("devtest"):
+        offered["devset"] = offered["reserved-devtest"] = _corpus(training, artifacts.DEVSET)
+    if not training.datasets("test"):
+        offered["test-set"] = offered["reserved-test"] = _corpus(training, artifacts.HELD_OUT_TEST)
+        attributes["dataset"] = HELD_OUT
+    return offered
+
+
+def _offer(name: str, attributes: Attributes, training: TrainingConfig) -> dict[str, Files]:
+    if name == "by-role":
+        return _by_role(attributes, training)
+    if name == "held-out-sets":
+        return _held_out(attributes, training)
+    if name == "prepared":
+        return {_PREPARED[attributes["subject"]]: _corpus(training)}
+    if name == "cleaned-set" and not training.cleaning(attributes["dataset-name"]).get(
+        "min-adequacy"
+    ):
+        return {"ready-set": _corpus(training)}
+    if name == "translated-part" and not training.plan.drops_worst:
+        return {"distilled-part": _corpus(training)}
+    return {name: _FILES[name](attributes, training)}
+
+
+def _as_named(*names: str) -> Files:
+    return {name: name for name in names}
+
+
+_FILES: dict[str, Callable[[Attributes, TrainingConfig], Files]] = {
+    **dict.fromkeys(_CORPORA, lambda _, training: _corpus(training)),
+    **dict.fromkeys(
+        ("mono-set", "cleaned-mono-set", "mono"),
+        lambda attributes, _: _as_named(artifacts.mono_file(attributes["src"])),
+    ),
+    "distilled-part": lambda _, training: _corpus(training) | _as_named(artifacts.PAIR_SCORES),
+    "devset": lambda _, training: _corpus(training, artifacts.DEVSET),
+    "vocabulary": lambda attributes, training: _vocabulary(attributes, training),
+    "model": lambda attributes, training: _model(attributes, training),
+    "translations": lambda *_: _as_named(artifacts.TRANSLATIONS),
 }
 
 SCHEMA = Schema(
-    {Optional("outputs"): [In([*_CORPORA, "held-out-test-set", "vocabulary", "model"])]},
+    {Optional("outputs"): [In([*_FILES, "by-role", "held-out-sets", "prepared"])]},
     extra=ALLOW_EXTRA,
 )
 
@@ -41,19 +103,19 @@ def record_outputs(config: TransformConfig, tasks: Tasks) -> Transformed:
         attributes = task["attributes"]
         offered = attributes["outputs"] = {}
         for name in task.pop("outputs", []):
-            if name in _CORPORA:
-                offered[name] = _corpus(_CORPORA[name], training)
-            elif name == "vocabulary":
-                offered[name] = _vocabulary(attributes, training)
-            elif name == "model":
-                offered[name] = _weights(attributes, training) | _vocabulary(attributes, training)
-            elif not training.datasets("test"):
-                offered["test-set"] = _corpus(artifacts.HELD_OUT_TEST, training)
-                attributes["dataset"] = HELD_OUT
+            offered |= _offer(name, attributes, training)
         yield task
 
 
-def _corpus(stem: str, training: TrainingConfig) -> dict[str, str]:
+def _model(attributes: Attributes, training: TrainingConfig) -> Files:
+    if attributes["model"] != "quantize":
+        return _weights(attributes, training) | _vocabulary(attributes, training)
+    compiled = training.experiment.get("student-model") == SHALLOW
+    weights = artifacts.COMPILED_FILES if compiled else [artifacts.MODEL]
+    return _as_named(*weights, *attributes["vocabulary"])
+
+
+def _corpus(training: TrainingConfig, stem: str = artifacts.CORPUS) -> Files:
     seen, published = (
         artifacts.corpus_files(name, training.src, training.trg)
         for name in (artifacts.CORPUS, stem)
@@ -61,14 +123,14 @@ def _corpus(stem: str, training: TrainingConfig) -> dict[str, str]:
     return dict(zip(seen, published, strict=True))
 
 
-def _vocabulary(attributes: dict[str, Any], training: TrainingConfig) -> dict[str, str]:
+def _vocabulary(attributes: Attributes, training: TrainingConfig) -> Files:
     own = artifacts.vocabulary_files(
         attributes["src"], attributes["trg"], training.split_vocabulary
     )
     return {name: name for name in attributes.get("pretrained", {}).get("vocabulary", own)}
 
 
-def _weights(attributes: dict[str, Any], training: TrainingConfig) -> dict[str, str]:
+def _weights(attributes: Attributes, training: TrainingConfig) -> Files:
     pretrained = attributes.get("pretrained", {})
     if pretrained.get("mode") == "use":
         # The parent chose its weights by its own metric, and an export must not claim another.

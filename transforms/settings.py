@@ -7,17 +7,23 @@ from taskgraph.transforms.base import TransformConfig, TransformSequence
 from voluptuous import ALLOW_EXTRA, In, Optional, Schema
 
 from mtgraph.config import TrainingConfig
+from mtgraph.config.datasets import Dataset
+from mtgraph.config.plan import STUDENT, TEACHER
 from mtgraph.graph.parameters import training_config
-from mtgraph.pipeline.spec.cleaning import CleaningSettings
+from mtgraph.pipeline.spec.cleaning import AdequacySettings, CleaningSettings, MonoCleaningSettings
 from mtgraph.pipeline.spec.settings import (
     METRICS,
+    BulkSettings,
     DecodingSettings,
+    DistillationSettings,
+    Settings,
     TrainingSettings,
     VocabularySettings,
 )
 from mtgraph.transforms import Tasks, Transformed
 
 Options = dict[str, Any]
+Group = Callable[[TrainingConfig, dict[str, Any]], Options]
 
 
 def _training(training: TrainingConfig, attributes: dict[str, Any]) -> Options:
@@ -27,6 +33,11 @@ def _training(training: TrainingConfig, attributes: dict[str, Any]) -> Options:
         options["seed"] = (
             options.get("seed", TrainingSettings.seed) + attributes.get("member", 1) - 1
         )
+    if attributes["model"] == STUDENT and "student-model" in training.experiment:
+        options["student-model"] = training.experiment["student-model"]
+    one_stage = training.experiment.get("teacher-mode") == "one-stage"
+    if attributes["model"] == TEACHER and one_stage and training.plan.has_backtranslations:
+        options.setdefault("first-stage", 1.0)
     # A continued training's defaults are its parent's, so there every given value counts.
     return options if continues else TrainingSettings.without_defaults(options)
 
@@ -36,20 +47,61 @@ def _best_model(training: TrainingConfig, attributes: dict[str, Any]) -> Options
     return {} if metric == METRICS[0] else {"best-model": metric}
 
 
-# Values that equal their default are left out, so that spelling one out reruns nothing.
-GROUPS: dict[str, Callable[[TrainingConfig, dict[str, Any]], Options]] = {
-    "cleaning": lambda training, _: CleaningSettings.without_defaults(
-        training.data.get("cleaning", {})
-    ),
-    "vocabulary": lambda training, _: VocabularySettings.without_defaults(
-        VocabularySettings.select(training.experiment)
-    ),
+def _changed(group: type[Settings], section: Options) -> Options:
+    """Values that equal their default are left out, so that spelling one out reruns nothing."""
+    return group.without_defaults(group.select(section))
+
+
+def _cleaning(group: type[Settings]) -> Group:
+    return lambda training, attributes: _changed(
+        group, training.cleaning(attributes["dataset-name"], mono="mono" in attributes)
+    )
+
+
+def _decoding(group: type[Settings]) -> Group:
+    def options(training: TrainingConfig, attributes: dict[str, Any]) -> Options:
+        model = attributes.get("decoder") or attributes["model"]
+        kind = STUDENT if model == "quantize" else model
+        return _changed(group, training.model_settings("decoding", kind))
+
+    return options
+
+
+def _cap(limit: int | None) -> Options:
+    return {"max-sentences": limit} if limit else {}
+
+
+def _mono_cap(key: str) -> Group:
+    return lambda training, attributes: _cap(
+        training.experiment.get(attributes["mono"].replace("-", "-max-sentences-"), {}).get(key)
+    )
+
+
+def _drop_worst(training: TrainingConfig, attributes: dict[str, Any]) -> Options:
+    settings = DistillationSettings.from_options(training.data.get("distillation", {}))
+    return settings.to_options() if training.plan.drops_worst else {}
+
+
+GROUPS: dict[str, Group] = {
+    "dataset-name": lambda _, attributes: {"name": attributes["dataset-name"]},
+    "modifier": lambda _, attributes: {
+        "modifier": Dataset.from_name(attributes["dataset-name"]).modifier
+    },
+    "cleaning": _cleaning(CleaningSettings),
+    "mono-cleaning": _cleaning(MonoCleaningSettings),
+    "adequacy": _cleaning(AdequacySettings),
+    "corpus-cap": lambda training, _: _cap(training.experiment.get("corpus-max-sentences")),
+    "dev-cap": lambda training, _: _cap(training.experiment.get("dev-max-sentences")),
+    "mono-dataset-cap": _mono_cap("per-dataset"),
+    "mono-total-cap": _mono_cap("total"),
+    "chunk": lambda _, attributes: {key: attributes[key] for key in ("chunk", "chunks")},
+    "vocabulary": lambda training, _: _changed(VocabularySettings, training.experiment),
     "best-model": _best_model,
     "training": _training,
-    "decoding": lambda training, attributes: DecodingSettings.without_defaults(
-        training.model_settings("decoding", attributes["model"])
-    ),
-    "dataset-name": lambda _, attributes: {"name": attributes["dataset-name"]},
+    "decoding": _decoding(DecodingSettings),
+    "bulk-decoding": _decoding(BulkSettings),
+    "drop-worst": _drop_worst,
+    "comet": lambda training, _: training.data["evaluation"],
 }
 _REPORTING = {"name", *TrainingSettings.reporting_keys()}
 

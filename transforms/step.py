@@ -3,11 +3,12 @@
 from taskgraph.transforms import task
 from taskgraph.transforms.base import TransformSequence
 
-from mtgraph.transforms import command, definition, digest, outputs, reuse, settings
+from mtgraph.transforms import command, definition, digest, files, outputs, reuse, settings
 
 transforms = TransformSequence()
 for _sequence in (
     settings.transforms,
+    files.model_folders,
     outputs.transforms,
     digest.transforms,
     reuse.transforms,

@@ -12,15 +12,19 @@ use_pretrained = TransformSequence()
 
 @describe.add
 def describe_training(config: TransformConfig, tasks: Tasks) -> Transformed:
+    # A pretrained model may stand in for any of these; the config is checked for the rest.
+    inputs = {
+        name: {"output": name, "optional": True} for name in ("corpus", "devset", "vocabulary")
+    }
     for task in tasks:
         yield {
             "attributes": {"model": config.kind},
             "pool": "gpu",
             "step": {"name": "train"},
             "settings": ["best-model", "training"],
-            "inputs": {name: {"output": name} for name in ("corpus", "devset", "vocabulary")},
             "outputs": ["model"],
             **task,
+            "inputs": inputs | task.get("inputs", {}),
         }
 
 

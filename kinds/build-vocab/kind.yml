@@ -5,13 +5,21 @@ kind-dependencies: [merge-corpus]
 transforms:
   - mtgraph.transforms.fan_out
   - mtgraph.transforms.inputs
+  - mtgraph.transforms.files:prepared
   - mtgraph.transforms.step
 
+task-defaults:
+  outputs: [vocabulary]
+
 tasks:
-  vocabulary:
+  build:
     description: Train the SentencePiece vocabulary
+    when: builds-vocabulary
     step: {name: build-vocab}
     settings: [vocabulary]
     inputs:
       corpus: {output: corpus}
-    outputs: [vocabulary]
+  import:
+    description: Check and republish the vocabulary of an earlier experiment
+    when: imports-vocabulary
+    step: {name: import-vocab}

@@ -1,6 +1,6 @@
 loader: taskgraph.loader.transform:loader
 
-kind-dependencies: [dataset]
+kind-dependencies: [dataset, augment]
 
 transforms:
   - mtgraph.transforms.fan_out

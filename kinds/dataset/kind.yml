@@ -6,6 +6,11 @@ transforms:
   - mtgraph.transforms.step
 
 tasks:
-  dataset:
-    description: Import a dataset
+  parallel:
+    description: Import a parallel dataset
     for-each: [dataset]
+    outputs: [imported-set, by-role]
+  mono:
+    description: Import monolingual text
+    for-each: [mono-set]
+    outputs: [mono-set]

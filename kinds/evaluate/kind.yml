@@ -1,6 +1,13 @@
 loader: taskgraph.loader.transform:loader
 
-kind-dependencies: [dataset, merge-corpus, train-backwards, train-teacher]
+kind-dependencies:
+  - dataset
+  - augment
+  - merge-corpus
+  - train-backwards
+  - train-teacher
+  - train-student
+  - quantize
 
 transforms:
   - mtgraph.transforms.fan_out
@@ -8,13 +15,24 @@ transforms:
   - mtgraph.transforms.inputs
   - mtgraph.transforms.step
 
+task-defaults:
+  pool: gpu
+  step: {name: evaluate}
+  settings: [decoding]
+  inputs:
+    test: {output: test-set, same: [dataset]}
+  outputs: [translations]
+
 tasks:
-  evaluate:
+  model:
     description: Score a model on a test set
     for-each: [model, test-set]
-    pool: gpu
-    step: {name: evaluate}
-    settings: [decoding]
     inputs:
       model: {output: model, same: [model, member]}
-      test: {output: test-set, same: [dataset]}
+  ensemble:
+    description: Score the teachers, decoding together, on a test set
+    when: has-ensemble
+    for-each: [test-set]
+    attributes: {model: train-teacher, subject: teacher-ensemble}
+    inputs:
+      models: {output: model, all: true, same: [model]}

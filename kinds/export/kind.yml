@@ -1,6 +1,6 @@
 loader: taskgraph.loader.transform:loader
 
-kind-dependencies: [train-teacher]
+kind-dependencies: [train-teacher, quantize]
 
 transforms:
   - mtgraph.transforms.fan_out

@@ -1,6 +1,6 @@
 loader: taskgraph.loader.transform:loader
 
-kind-dependencies: [dataset, clean-corpus]
+kind-dependencies: [dataset, prepared, clean-corpus, filter-adequacy]
 
 transforms:
   - mtgraph.transforms.fan_out
@@ -9,10 +9,12 @@ transforms:
 
 tasks:
   merge:
-    description: Join the datasets into a training corpus and a development set
+    description: Join the datasets into a training corpus
+    when: has-parallel
     step: {name: merge-corpus}
+    settings: [corpus-cap]
     inputs:
-      train: {output: cleaned-set, all: true}
-      devtest: {output: devtest-set, all: true}
-      test: {output: test-set, all: true}
-    outputs: [corpus, devset, held-out-test-set]
+      train: {output: ready-set, all: true}
+      devtest: {output: reserved-devtest, all: true}
+      test: {output: reserved-test, all: true}
+    outputs: [corpus, held-out-sets]

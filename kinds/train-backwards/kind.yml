@@ -1,6 +1,6 @@
 loader: taskgraph.loader.transform:loader
 
-kind-dependencies: [merge-corpus, build-vocab]
+kind-dependencies: [merge-corpus, merge-devset, build-vocab]
 
 transforms:
   - mtgraph.transforms.training:describe
@@ -13,5 +13,5 @@ transforms:
 tasks:
   backwards:
     description: Train the model from the target language to the source language
+    when: has-backwards
     reversed: true
-    on-request: true

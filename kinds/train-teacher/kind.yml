@@ -1,6 +1,6 @@
 loader: taskgraph.loader.transform:loader
 
-kind-dependencies: [merge-corpus, build-vocab]
+kind-dependencies: [merge-corpus, merge-devset, merge-backtranslations, build-vocab]
 
 transforms:
   - mtgraph.transforms.training:describe
@@ -13,4 +13,7 @@ transforms:
 tasks:
   teacher:
     description: Train a member of the teacher ensemble
+    when: has-teacher
     for-each: [member]
+    inputs:
+      mixed-in: {output: backtranslations, optional: true}

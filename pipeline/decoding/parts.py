@@ -4,10 +4,10 @@ import hashlib
 import itertools
 import json
 import shutil
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
+from typing import TypeVar
 
-from mtgraph.pipeline.decoding.translator import Translator
 from mtgraph.pipeline.io.earlier_runs import EarlierRuns
 from mtgraph.pipeline.io.files import write_json
 from mtgraph.pipeline.io.logs import log
@@ -19,28 +19,41 @@ FORMAT = 1
 LINES_PER_PART = 2000
 
 _PART_FILE = "part.json"
+_PARTS_PER_SIZE, _LARGEST_PART = 8, 50
+
+Item = TypeVar("Item")
 
 
-def translate_in_parts(
-    translator: Translator, model_hash: str, lines: Iterable[str], output: Path, run: TaskRun
-) -> Iterator[str]:
-    """Line for line. Finished parts stay in `output` until the last translation has been read."""
+def in_parts(
+    translate: Callable[[list[Item]], list[str]],
+    identity: object,
+    items: Iterable[Item],
+    output: Path,
+    run: TaskRun,
+) -> Iterator[tuple[Item, str]]:
+    """Each item with its translation. Finished parts stay in `output` until the last is read.
+
+    `identity` is all else that the translations depend on, as plain data.
+    """
     earlier = _EarlierParts(run.earlier, output / PART_FOLDER / "fetched.json")
-    remaining = iter(lines)
-    blocks = iter(lambda: list(itertools.islice(remaining, LINES_PER_PART)), [])
-    for number, block in enumerate(blocks):
-        key = _hash([model_hash, translator.settings.to_options(), block])
-        folder = f"{PART_FOLDER}/{number}"
+    remaining, done = iter(items), 0
+    for number in itertools.count():
+        # Parts grow, so that millions of lines make a few hundred artifacts.
+        size = LINES_PER_PART * min(_LARGEST_PART, 1 + number // _PARTS_PER_SIZE)
+        if not (block := list(itertools.islice(remaining, size))):
+            break
+        key, folder = _hash([identity, block]), f"{PART_FOLDER}/{number}"
         translations = earlier.find(f"{folder}/{_PART_FILE}", key)
         if translations is None:
             if run.stop.is_set():
-                raise Stopped(f"Stopped after {number * LINES_PER_PART:,} lines, which are saved.")
-            translations = translator.translate(block)
+                raise Stopped(f"Stopped after {done:,} lines, which are saved.")
+            translations = translate(block)
             record = {"format": FORMAT, "lines": translations, "sha256": _hash([key, translations])}
             write_json(output / folder / _PART_FILE, record)
             run.publisher.publish(output, folder)
-            log.info(f"Translated {number * LINES_PER_PART + len(block):,} lines")
-        yield from translations
+            log.info(f"Translated {done + len(block):,} lines")
+        done += len(block)
+        yield from zip(block, translations, strict=True)
     shutil.rmtree(output / PART_FOLDER, ignore_errors=True)
 
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import torch
 
+from mtgraph.pipeline.decoding.sampling import Sampler
 from mtgraph.pipeline.model.incremental import IncrementalDecoder
 from mtgraph.pipeline.model.packing import Packed
 from mtgraph.pipeline.model.transformer import Transformer
@@ -20,21 +21,39 @@ class Hypothesis:
     """The log-probability, divided by the length to the power `normalize`."""
 
 
+class _Ensemble:
+    def __init__(self, models: Sequence[Transformer], source: Packed) -> None:
+        self._decoders = [IncrementalDecoder(model, source) for model in models]
+
+    def step(self, tokens: torch.Tensor | None) -> torch.Tensor:
+        total, *others = (decoder.step(tokens).float() for decoder in self._decoders)
+        for scores in others:
+            total += scores
+        return total.div_(len(self._decoders)) if others else total
+
+    def keep(self, rows: torch.Tensor, sentences: torch.Tensor | None) -> None:
+        for decoder in self._decoders:
+            decoder.keep(rows, sentences)
+
+
 @torch.no_grad()
 def beam_search(
-    model: Transformer,
+    model: Transformer | Sequence[Transformer],
     sources: Sequence[Sequence[int]],
     settings: DecodingSettings,
     eos_id: int,
     suppressed_ids: Sequence[int] = (),
+    sampling: tuple[str, ...] = (),
 ) -> list[list[Hypothesis]]:
     """Each source's finished hypotheses, the best first.
 
     A hypothesis that ends gives up its place in the beam, and a sentence with no places left
-    leaves the batch.
+    leaves the batch. Several models decode together, by their mean log-probability.
     """
-    device = model.device
-    decoder = IncrementalDecoder(model, Packed.from_lists(sources, device))
+    models = [model] if isinstance(model, Transformer) else model
+    device = models[0].device
+    decoder = _Ensemble(models, Packed.from_lists(sources, device))
+    sampler = Sampler(sampling, sources, device) if sampling else None
     suppressed = torch.tensor(suppressed_ids, dtype=torch.long, device=device)
     finished: list[list[Hypothesis]] = [[] for _ in sources]
 
@@ -48,6 +67,8 @@ def beam_search(
     for step in range(max(last_steps) + 1):
         next_scores = decoder.step(history[:, -1] if step else None)
         next_scores.index_fill_(1, suppressed, -math.inf)
+        if sampler:
+            next_scores = sampler.perturb(next_scores)
         scores, rows, tokens = _best_extensions(scores, next_scores, settings.beam_size)
         history = torch.cat([history[rows.view(-1)], tokens.view(-1, 1)], dim=1)
 

@@ -39,6 +39,12 @@ VALID_LOG = "valid.log"
 JOINT_VOCABULARY = "vocab.spm"
 CHECKPOINT_FOLDER = "checkpoints"
 
+# A CTranslate2 model.
+COMPILED_MODEL = "model.bin"
+COMPILED_VOCABULARIES = ("source_vocabulary.json", "target_vocabulary.json")
+COMPILED_SETTINGS = "decoding.yml"
+COMPILED_FILES = (COMPILED_MODEL, "config.json", *COMPILED_VOCABULARIES)
+
 TRAINING_STATE_FILES = (MODEL, OPTIMIZER, PROGRESS)
 
 

@@ -14,6 +14,8 @@ from mtgraph.pipeline.spec.values import Parser, boolean, choice, integer, numbe
 
 AUTO = "auto"
 METRICS = ("chrf", "bleu-detok", "ce-mean-words")
+SHALLOW = "shallow"
+STUDENTS = (SHALLOW, "tiny", "base", "base-memory")
 
 
 def setting(parse: Parser, default: Any = MISSING, *, changes_results: bool = True) -> Any:
@@ -77,6 +79,7 @@ class TrainingSettings(Settings):
     lr_warmup: int = setting(updates())
     lr_decay_inv_sqrt: int = setting(updates())
     lr_decay_linear: float = setting(number(0, 1), 0.0)
+    optimizer: str = setting(choice("adam", "muon"), "adam")
     optimizer_params: tuple[float, ...] = setting(values.adam_parameters)
     clip_norm: float = setting(number(), 1.0)
     exponential_smoothing: float = setting(number(0, 1), 1e-4)
@@ -84,6 +87,13 @@ class TrainingSettings(Settings):
     transformer_dropout: float = setting(number(0, 0.9))
     transformer_dropout_attention: float = setting(number(0, 0.9), 0.0)
     transformer_dropout_ffn: float = setting(number(0, 0.9), 0.0)
+    mixed_share: float = setting(number(0, 0.99), 0.5)
+    first_stage: float = setting(number(0.01, 1), 0.75)
+    noise_upper: float = setting(number(0, 1), 0.0)
+    noise_title: float = setting(number(0, 1), 0.0)
+    noise_typos: float = setting(number(0, 1), 0.0)
+    noise_punct: float = setting(number(0, 1), 0.0)
+    noise_inline: float = setting(number(0, 1), 0.0)
     precision: str = setting(choice("float32", "bfloat16"))
     seed: int = setting(integer(0), 1)
     valid_freq: int = setting(updates(1))
@@ -102,7 +112,23 @@ class DecodingSettings(Settings):
 
 
 @dataclass(frozen=True, kw_only=True)
+class BulkSettings(Settings):
+    """For translating training data, and not for evaluation or export."""
+
+    precision: str = setting(choice("float32", "float16", "bfloat16"), "float32")
+    output_sampling: tuple[str, ...] = setting(values.sampling, ())
+
+
+@dataclass(frozen=True, kw_only=True)
+class DistillationSettings(Settings):
+    drop_worst: float = setting(number(0, 0.9), 0.05)
+
+
+@dataclass(frozen=True, kw_only=True)
 class VocabularySettings(Settings):
     spm_vocab_size: int = setting(integer(0), 0)
     spm_vocab_split: bool = setting(boolean, False)
     spm_sample_size: int = setting(integer(1), 2_000_000)
+    spm_norm_rule: str = setting(
+        choice("nmt_nfkc", "nfkc", "nmt_nfkc_cf", "nfkc_cf", "identity"), "nmt_nfkc"
+    )

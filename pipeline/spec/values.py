@@ -119,6 +119,20 @@ def adam_parameters(value: Any) -> tuple[float, ...]:
     return tuple(parse(item) for parse, item in zip(parsers, items, strict=False))
 
 
+def sampling(value: Any) -> tuple[str, ...]:
+    """Marian's `full [TEMPERATURE]` or `topk [K [TEMPERATURE]]`, with its defaults filled in."""
+    items = value if isinstance(value, list | tuple) else str(value).replace(",", " ").split()
+    method, *given = [str(item).lower() for item in items] or ["false"]
+    if method == "false" and not given:
+        return ()
+    method = "full" if method == "true" else method
+    defaults = {"full": ["1"], "topk": ["10", "1"]}.get(method)
+    if defaults is None or len(given) > len(defaults):
+        raise ValueError(f"expected [full, TEMPERATURE] or [topk, K, TEMPERATURE], got {value!r}")
+    *count, temperature = given + defaults[len(given) :]
+    return method, *(str(integer(1)(k)) for k in count), str(number(1e-3, 100)(temperature))
+
+
 def spell(value: Any) -> str:
     """The command-line form of a parsed value."""
     if isinstance(value, list | tuple):

@@ -1,14 +1,17 @@
-"""Make a self-contained folder to translate with, in mtgraph or in Marian."""
+"""Make a self-contained folder to translate with, in mtgraph and in Marian or CTranslate2."""
 
 import argparse
 import dataclasses
 from pathlib import Path
 
-from mtgraph.pipeline.io.files import link_or_copy
+import yaml
+
+from mtgraph.pipeline.io.files import link_or_copy, write_text
 from mtgraph.pipeline.io.logs import log
 from mtgraph.pipeline.spec import artifacts
 from mtgraph.pipeline.spec.settings import DecodingSettings
 from mtgraph.pipeline.steps.options import add_best_model, add_settings
+from mtgraph.pipeline.store.compiled import is_compiled, open_compiled
 from mtgraph.pipeline.store.directory import open_model, write_decoder_config
 from mtgraph.pipeline.store.integrity import write_manifest
 
@@ -20,6 +23,21 @@ def add_options(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> None:
+    (_copy_compiled if is_compiled(options.model) else _write_marian)(options)
+    write_manifest(options.output, options.src, options.trg)
+    log.info(f"Exported the {options.src}-{options.trg} model")
+
+
+def _copy_compiled(options: argparse.Namespace) -> None:
+    languages, output = (options.src, options.trg), options.output
+    open_compiled(options.model, languages).vocabularies.save(output, *languages)
+    for name in artifacts.COMPILED_FILES:
+        link_or_copy(options.model / name, output / name)
+    settings = DecodingSettings.from_options(vars(options)).to_options()
+    write_text(output / artifacts.COMPILED_SETTINGS, yaml.safe_dump(settings))
+
+
+def _write_marian(options: argparse.Namespace) -> None:
     languages, output = (options.src, options.trg), options.output
     model = open_model(options.model, languages)
     fingerprints = model.vocabularies.fingerprints
@@ -34,5 +52,3 @@ def run(options: argparse.Namespace) -> None:
     vocabulary = artifacts.vocabulary_files(*languages, model.vocabularies.split)
     for path in (plain, final):
         write_decoder_config(path, vocabulary, DecodingSettings.from_options(vars(options)))
-    write_manifest(output, *languages)
-    log.info(f"Exported the {options.src}-{options.trg} model")

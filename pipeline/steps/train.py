@@ -6,7 +6,7 @@ from pathlib import Path
 from mtgraph.pipeline.io.corpus import pair_files
 from mtgraph.pipeline.spec.architecture import Architecture
 from mtgraph.pipeline.spec.artifacts import MODEL
-from mtgraph.pipeline.spec.settings import TrainingSettings
+from mtgraph.pipeline.spec.settings import STUDENTS, TrainingSettings
 from mtgraph.pipeline.steps.options import add_best_model, add_pretrained, add_settings
 from mtgraph.pipeline.steps.resumable import add_time_limit, resumable_run
 from mtgraph.pipeline.store.integrity import verify_hashes
@@ -16,6 +16,8 @@ from mtgraph.pipeline.training.trainer import train
 
 def add_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--corpus", type=Path, required=True)
+    parser.add_argument("--mixed-in", type=Path, help="a second corpus, for the first stage")
+    parser.add_argument("--student-model", choices=STUDENTS)
     parser.add_argument("--devset", type=Path, required=True)
     parser.add_argument("--vocabulary", type=Path)
     parser.add_argument("--mode", choices=("init", "continue"), default="init")
@@ -41,5 +43,7 @@ def run(options: argparse.Namespace) -> None:
             vocabulary=options.vocabulary,
             pretrained=options.pretrained and options.pretrained / (options.weights or MODEL),
             continues=options.mode == "continue",
+            mixed_in=options.mixed_in and pair_files(options.mixed_in, options.src, options.trg),
+            student=options.student_model,
         )
         train(job, task_run)

@@ -1,5 +1,6 @@
 """Seeded batches of similar length. Any position can be reached without replaying the corpus."""
 
+import dataclasses
 import math
 from dataclasses import dataclass
 
@@ -18,6 +19,8 @@ class Position:
     epoch: int = 1
     window: int = 0
     batch: int = 0
+    # The second stage leaves the mixed-in corpus out.
+    stage: int = 1
 
 
 def shuffled(indices: Indices, size: int, seed: tuple[int, ...]) -> Indices:
@@ -41,34 +44,61 @@ def shuffled(indices: Indices, size: int, seed: tuple[int, ...]) -> Indices:
 
 
 class Batches:
+    """An epoch is the whole corpus and, in the first stage, the mixed-in one's next share."""
+
     def __init__(self, corpus: TokenizedCorpus, settings: TrainingSettings) -> None:
         self._corpus = corpus
         self._words = settings.mini_batch_words
         self._seed = settings.seed
-        windows = math.ceil(len(corpus.target.tokens) / (self._words * settings.maxi_batch))
-        self._windows = min(windows, len(corpus))
-        self._planned: tuple[int, int] | None = None
+        self._mixed = corpus.mixed_per_epoch(settings.mixed_share)
+        window = self._words * settings.maxi_batch
+        self._windows = {
+            stage: min(math.ceil(corpus.epoch_tokens(share) / window), self.epoch_size(stage))
+            for stage, share in ((1, settings.mixed_share), (2, 0.0))
+        }
+        self._planned: Position | None = None
         self._plan: list[Indices] = []
         # A position means the same under two orders only if their fingerprints are equal.
-        self.fingerprint = f"{corpus.fingerprint}/{self._words}/{self._windows}/{self._seed}"
+        parts = (corpus.fingerprint, self._words, self._windows[1], self._seed)
+        mixing = (self._mixed, self._windows[2]) if self._mixed else ()
+        self.fingerprint = "/".join(map(str, (*parts, *mixing)))
+
+    def mixes(self, stage: int) -> bool:
+        return stage == 1 and self._mixed > 0
+
+    def epoch_size(self, stage: int) -> int:
+        return len(self._corpus) + self._mixed * self.mixes(stage)
 
     def take(self, position: Position) -> tuple[Indices, Position]:
         """The sentences of the batch at `position`, and the position after it."""
-        epoch, window, batch = position.epoch, position.window, position.batch
-        if self._planned != (epoch, window):
-            self._planned, self._plan = (epoch, window), self._plan_window(epoch, window)
-        if batch + 1 < len(self._plan):
-            following = Position(epoch, window, batch + 1)
-        elif window + 1 < self._windows:
-            following = Position(epoch, window + 1)
+        start = dataclasses.replace(position, batch=0)
+        if self._planned != start:
+            self._planned, self._plan = start, self._plan_window(start)
+        if position.batch + 1 < len(self._plan):
+            following = dataclasses.replace(position, batch=position.batch + 1)
+        elif position.window + 1 < self._windows[position.stage]:
+            following = dataclasses.replace(start, window=position.window + 1)
         else:
-            following = Position(epoch + 1)
-        return self._plan[batch], following
+            following = Position(position.epoch + 1, stage=position.stage)
+        return self._plan[position.batch], following
 
-    def _plan_window(self, epoch: int, window: int) -> list[Indices]:
-        size = len(self._corpus)
-        span = np.arange(window * size // self._windows, (window + 1) * size // self._windows)
-        sentences = shuffled(span, size, (self._seed, epoch))
+    def _sentences(self, start: Position) -> Indices:
+        size, windows, own = (
+            self.epoch_size(start.stage),
+            self._windows[start.stage],
+            len(self._corpus),
+        )
+        span = np.arange(start.window * size // windows, (start.window + 1) * size // windows)
+        sentences = shuffled(span, size, (self._seed, start.epoch))
+        if self.mixes(start.stage):
+            # Each epoch goes on in the mixed-in corpus where the one before it stopped.
+            mixed, available = sentences >= own, self._corpus.mixed_in
+            turns = (sentences[mixed] - own + (start.epoch - 1) * self._mixed) % available
+            sentences[mixed] = own + shuffled(turns, available, (self._seed, 0))
+        return sentences
+
+    def _plan_window(self, start: Position) -> list[Indices]:
+        epoch, window, sentences = start.epoch, start.window, self._sentences(start)
         sources = self._corpus.source.lengths(sentences)
         targets = self._corpus.target.lengths(sentences)
         order = np.argsort(np.maximum(sources, targets), kind="stable")

@@ -11,7 +11,8 @@ import torch
 from mtgraph.pipeline.model.device import has_fast_bfloat16
 from mtgraph.pipeline.spec.architecture import Architecture
 from mtgraph.pipeline.spec.errors import MtgraphError
-from mtgraph.pipeline.spec.settings import TrainingSettings
+from mtgraph.pipeline.spec.settings import SHALLOW, TrainingSettings
+from mtgraph.pipeline.spec.students import STUDENT_MODELS
 from mtgraph.pipeline.spec.values import split_duration
 from mtgraph.pipeline.vocab.vocabulary import Vocabularies
 
@@ -46,6 +47,7 @@ _HIGHEST_RATE = 0.005
 # A fresh optimizer at the full rate would wreck what the weights have learnt.
 _FINE_TUNING_RATE_SHARE = 0.25
 _WIDEST_ON_ONE_THREAD = 64
+_WIDEST_SHALLOW = 384
 
 
 def thread_count(architecture: Architecture) -> int:
@@ -57,10 +59,22 @@ def _recipe(tokens: int, device: torch.device) -> _Recipe:
     return next(recipe for recipe in _RECIPES[device.type] if tokens <= recipe.up_to_tokens)
 
 
+def _student_shape(student: str, recipe: _Recipe) -> dict[str, Any]:
+    if student != SHALLOW:
+        return STUDENT_MODELS[student]
+    # Decoding time goes with the decoder's depth, and quality mostly with the encoder's.
+    return {"dec-depth": math.ceil(recipe.depth / 4), "dim-emb": min(recipe.width, _WIDEST_SHALLOW)}
+
+
 def resolve_architecture(
-    options: Mapping[str, Any], vocabularies: Vocabularies, tokens: int, device: torch.device
+    options: Mapping[str, Any],
+    vocabularies: Vocabularies,
+    tokens: int,
+    device: torch.device,
+    student: str | None = None,
 ) -> Architecture:
     recipe = _recipe(tokens, device)
+    options = {**_student_shape(student, recipe), **options} if student else options
     multiple = math.lcm(2, options.get("transformer-heads", 1))
     width = options.get("dim-emb", math.ceil(recipe.width / multiple) * multiple)
     # Naming one kind of tying asks for that kind, and not for the default's.
@@ -75,7 +89,10 @@ def resolve_architecture(
         "tied-embeddings": tied or options.get("tied-embeddings-all") is False,
         "tied-embeddings-all": tied and not vocabularies.split,
     }
-    architecture = Architecture.from_options(automatic | dict(options))
+    try:
+        architecture = Architecture.from_options(automatic | dict(options))
+    except ValueError as error:
+        raise MtgraphError(f"{error}. Set both.") from None
     if architecture.shares_embeddings and len(set(vocabularies.fingerprints)) > 1:
         raise MtgraphError(
             "tied-embeddings-all and tied-embeddings-src need a joint vocabulary. "

@@ -25,6 +25,10 @@ class TrainingJob:
     pretrained: Path | None = None
     # Whether to take the pretrained model's optimizer, schedule and position too.
     continues: bool = False
+    # A second corpus, such as back-translations, for the first stage.
+    mixed_in: PairFiles | None = None
+    # The name of a student's shape, which the options may amend.
+    student: str | None = None
 
     @property
     def languages(self) -> tuple[str, str]:

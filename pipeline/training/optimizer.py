@@ -1,4 +1,4 @@
-"""Adam with decoupled weight decay, and weight averaging, each on one row of all parameters."""
+"""Adam or Muon with decoupled weight decay, and weight averaging, each on one row of all parameters."""
 
 import math
 from dataclasses import dataclass
@@ -9,6 +9,7 @@ from torch import Tensor
 from torch.optim.adam import adam
 
 from mtgraph.pipeline.spec.settings import TrainingSettings
+from mtgraph.pipeline.training.muon import Muon
 
 # Marian's beta1, beta2, epsilon and weight decay, for those that optimizer-params leaves out.
 _ADAM_DEFAULTS = (0.9, 0.999, 1e-8, 0.0)
@@ -33,20 +34,33 @@ class Optimizer:
         zeros = torch.zeros_like
         return cls(parameters, parameters.clone(), zeros(parameters), zeros(parameters))
 
-    def step(self, gradient: Tensor, norm: float, rate: float, settings: TrainingSettings) -> None:
+    def step(
+        self,
+        gradient: Tensor,
+        norm: float,
+        rate: float,
+        settings: TrainingSettings,
+        muon: Muon | None = None,
+    ) -> None:
         beta1, beta2, epsilon, weight_decay = adam_parameters(settings)
         if 0 < settings.clip_norm < norm:
             gradient.mul_(settings.clip_norm / norm)
             norm = settings.clip_norm
         if self.foreign_scale:
             self._rescale_moments(norm, beta2)
+        if muon:
+            muon.step(self.parameters, gradient, self.first_moment, rate, weight_decay)
+        parameters, gradients, first_moments, second_moments = (
+            muon.others(row) if muon else [row]
+            for row in (self.parameters, gradient, self.first_moment, self.second_moment)
+        )
         adam(
-            [self.parameters],
-            [gradient],
-            [self.first_moment],
-            [self.second_moment],
+            parameters,
+            gradients,
+            first_moments,
+            second_moments,
             [],
-            [gradient.new_full((), self.steps)],
+            [gradient.new_full((), self.steps) for _ in parameters],
             fused=True,
             decoupled_weight_decay=True,
             amsgrad=False,

@@ -32,6 +32,10 @@ class Progress:
             self.epoch_updates = self.epoch_sentences = 0
         self.position = position
 
+    def restart_epoch(self, stage: int = 1) -> None:
+        self.position = Position(self.position.epoch, stage=stage)
+        self.epoch_updates = self.epoch_sentences = 0
+
     def record_score(self, metric: str, score: float) -> bool:
         """Whether the score is a new best."""
         sign = -1 if metric in _LOWER_IS_BETTER else 1
@@ -100,7 +104,12 @@ class Progress:
         return cls(
             updates=int(record["batches"]),
             labels=int(record.get("labels-total", 0)),
-            position=Position(int(record["epochs"]), own.get("window", 0), own.get("batch", 0)),
+            position=Position(
+                int(record["epochs"]),
+                own.get("window", 0),
+                own.get("batch", 0),
+                own.get("stage", 1),
+            ),
             epoch_updates=int(record.get("batches-epoch", 0)),
             epoch_sentences=int(record.get("samples", 0)),
             best={name: float(entry["last-best"]) for name, entry in validators.items()},

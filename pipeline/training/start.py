@@ -16,10 +16,11 @@ from mtgraph.pipeline.spec import artifacts
 from mtgraph.pipeline.spec.architecture import Architecture
 from mtgraph.pipeline.spec.cores import usable_cores
 from mtgraph.pipeline.spec.errors import MtgraphError
-from mtgraph.pipeline.spec.settings import METRICS, TrainingSettings
+from mtgraph.pipeline.spec.settings import METRICS, SHALLOW, TrainingSettings
+from mtgraph.pipeline.store import compiled
 from mtgraph.pipeline.store.directory import StoredModel, open_model
 from mtgraph.pipeline.training import checkpoints, defaults
-from mtgraph.pipeline.training.batches import Batches, Position
+from mtgraph.pipeline.training.batches import Batches
 from mtgraph.pipeline.training.job import TrainingJob
 from mtgraph.pipeline.training.optimizer import Optimizer
 from mtgraph.pipeline.training.progress import Progress
@@ -63,6 +64,7 @@ class _Starter:
             if job.continues:
                 self._parent.check_direction(*job.languages)
             _check_architecture(self._parent, Architecture.select(job.options))
+            _check_student(self._parent, job.student)
             self._vocabularies = self._parent.vocabularies
         elif job.vocabulary:
             split = not (job.vocabulary / artifacts.JOINT_VOCABULARY).exists()
@@ -75,12 +77,14 @@ class _Starter:
     def begin(self) -> Start:
         parent, device = self._parent, self._device
         corpus = self._corpus(self._given)
-        tokens = len(corpus.target.tokens)
+        tokens = self._epoch_tokens(self._given)
         if parent:
             architecture = parent.weights.architecture
         else:
             given = Architecture.select(self._job.options)
-            architecture = defaults.resolve_architecture(given, self._vocabularies, tokens, device)
+            architecture = defaults.resolve_architecture(
+                given, self._vocabularies, tokens, device, self._job.student
+            )
         settings = defaults.resolve_training(
             self._given, architecture, tokens, device, fine_tuning=parent is not None
         )
@@ -97,17 +101,15 @@ class _Starter:
         progress, options = saved.progress, saved.options | self._given
         corpus = self._corpus(options)
         notes = [f"Continuing the pretrained model's training at update {progress.updates}"]
-        same_order = (
-            saved.batch_order == Batches(corpus, self._settings(saved, options)).fingerprint
-        )
-        if not same_order:
-            progress.position = Position(progress.position.epoch)
-            progress.epoch_updates = progress.epoch_sentences = 0
+        batches = Batches(corpus, self._settings(saved, options))
+        if saved.batch_order != batches.fingerprint:
+            progress.restart_epoch()
             cause = (
                 "corpus or its batching has changed" if saved.batch_order else "order was Marian's"
             )
             notes.append(f"[data] The position restarts, since the {cause}")
-        if "after" in options and progress.spent_share(options["after"], len(corpus)) >= 1:
+        epoch_size = batches.epoch_size(progress.position.stage)
+        if "after" in options and progress.spent_share(options["after"], epoch_size) >= 1:
             if "after" in self._given:
                 log.warning(
                     f"The pretrained model is at update {progress.updates} and has already "
@@ -151,8 +153,13 @@ class _Starter:
         if limit not in self._corpora:
             folder = self._job.scratch / f"tokens-{limit}"
             pairs = read_pairs(self._job.corpus)
-            self._corpora[limit] = tokenize(pairs, self._vocabularies, limit, folder)
+            mixed_in = read_pairs(self._job.mixed_in) if self._job.mixed_in else ()
+            self._corpora[limit] = tokenize(pairs, self._vocabularies, limit, folder, mixed_in)
         return self._corpora[limit]
+
+    def _epoch_tokens(self, options: dict[str, Any]) -> int:
+        share = options.get("mixed-share", TrainingSettings.mixed_share)
+        return self._corpus(options).epoch_tokens(share)
 
     def _settings(self, saved: SavedTraining, options: dict[str, Any]) -> TrainingSettings:
         if not has_fast_bfloat16(self._device):
@@ -160,7 +167,7 @@ class _Starter:
         return defaults.resolve_training(
             options,
             saved.layout.architecture,
-            len(self._corpus(options).target.tokens),
+            self._epoch_tokens(options),
             self._device,
             updates_done=saved.progress.updates,
         )
@@ -212,4 +219,13 @@ def _check_architecture(parent: StoredModel, given: dict[str, Any]) -> None:
         raise MtgraphError(
             f"The pretrained model has another architecture: {'; '.join(differences)}. "
             "Leave those settings out, and the model's own apply."
+        )
+
+
+def _check_student(parent: StoredModel, student: str | None) -> None:
+    """Now, and not when the trained model cannot be exported."""
+    if student == SHALLOW and (reason := compiled.obstacle(parent.weights.architecture)):
+        raise MtgraphError(
+            f"`student-model: {SHALLOW}` is exported to CTranslate2, which cannot run the "
+            f"pretrained student: {reason}. Leave student-model out."
         )

@@ -57,6 +57,7 @@ class TrainingState:
             "foreign-scale": optimizer.foreign_scale,
             "window": self.progress.position.window,
             "batch": self.progress.position.batch,
+            "stage": self.progress.position.stage,
             "validated-at": self.progress.validated_at,
             "batch-order": self.batch_order,
             "devset": self.devset,

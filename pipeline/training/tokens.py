@@ -12,7 +12,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from mtgraph.pipeline.io.corpus import Pair
+from mtgraph.pipeline.io.corpus import Pair, in_blocks
 from mtgraph.pipeline.io.logs import log
 from mtgraph.pipeline.model.packing import Packed
 from mtgraph.pipeline.spec.errors import MtgraphError
@@ -32,6 +32,9 @@ class TokenizedSide:
     def lengths(self, sentences: Indices) -> Indices:
         return self.offsets[sentences + 1] - self.offsets[sentences]
 
+    def ids(self, sentence: int) -> list[int]:
+        return self.tokens[self.offsets[sentence] : self.offsets[sentence + 1]].tolist()
+
     def pack(self, sentences: Indices, device: torch.device) -> Packed:
         lengths = self.lengths(sentences)
         shifts = self.offsets[sentences] - (np.cumsum(lengths) - lengths)
@@ -44,9 +47,20 @@ class TokenizedCorpus:
     source: TokenizedSide
     target: TokenizedSide
     fingerprint: str
+    # The last so many pairs are a second corpus, which training mixes in.
+    mixed_in: int = 0
 
     def __len__(self) -> int:
-        return len(self.target.offsets) - 1
+        return len(self.target.offsets) - 1 - self.mixed_in
+
+    def mixed_per_epoch(self, share: float) -> int:
+        """As many mixed-in pairs as make up `share` of an epoch, but none twice."""
+        return min(self.mixed_in, round(len(self) * share / (1 - share)))
+
+    def epoch_tokens(self, share: float) -> int:
+        own = int(self.target.offsets[len(self)])
+        others = len(self.target.tokens) - own
+        return own + others * self.mixed_per_epoch(share) // max(1, self.mixed_in)
 
 
 class _SideWriter:
@@ -76,31 +90,39 @@ class _SideWriter:
 
 
 def tokenize(
-    pairs: Iterable[Pair], vocabularies: Vocabularies, max_length: int, folder: Path
+    pairs: Iterable[Pair],
+    vocabularies: Vocabularies,
+    max_length: int,
+    folder: Path,
+    mixed_in: Iterable[Pair] = (),
 ) -> TokenizedCorpus:
     """Encode the pairs into `folder`, leaving out those with a side above `max_length` tokens."""
     folder.mkdir(parents=True, exist_ok=True)
-    remaining, seen, kept = iter(pairs), 0, 0
+    seen, kept = [0, 0], [0, 0]
     with contextlib.ExitStack() as stack:
         source = _SideWriter(folder / "source", vocabularies.source, stack)
         target = _SideWriter(folder / "target", vocabularies.target, stack)
-        while block := list(itertools.islice(remaining, _PAIRS_AT_ONCE)):
-            encoded = zip(
-                vocabularies.source.encode([pair[0] for pair in block]),
-                vocabularies.target.encode([pair[1] for pair in block]),
-                strict=True,
-            )
-            fitting = [pair for pair in encoded if max(map(len, pair)) <= max_length]
-            source.append([pair[0] for pair in fitting])
-            target.append([pair[1] for pair in fitting])
-            seen, kept = seen + len(block), kept + len(fitting)
-    if not kept:
+        for part, corpus in enumerate((pairs, mixed_in)):
+            for block in in_blocks(corpus, _PAIRS_AT_ONCE):
+                encoded = zip(
+                    vocabularies.source.encode([pair[0] for pair in block]),
+                    vocabularies.target.encode([pair[1] for pair in block]),
+                    strict=True,
+                )
+                fitting = [pair for pair in encoded if max(map(len, pair)) <= max_length]
+                source.append([pair[0] for pair in fitting])
+                target.append([pair[1] for pair in fitting])
+                seen[part] += len(block)
+                kept[part] += len(fitting)
+    if not kept[0]:
         raise MtgraphError(
-            f"None of the {seen:,} training pairs fits max-length ({max_length} tokens). Raise it."
+            f"None of the {seen[0]:,} training pairs fits max-length ({max_length} tokens). "
+            "Raise it."
         )
+    mixed = f" and {kept[1]:,} to mix in" if seen[1] else ""
     log.info(
-        f"[data] {kept:,} pairs, {target.total:,} target tokens; "
-        f"{seen - kept:,} more are longer than max-length ({max_length})"
+        f"[data] {kept[0]:,} pairs{mixed}, {target.total:,} target tokens; "
+        f"{sum(seen) - sum(kept):,} more are longer than max-length ({max_length})"
     )
     for name, side in (("source", source), ("target", target)):
         if side.unknown > _WORRYING_UNKNOWN_SHARE * side.total:
@@ -109,4 +131,4 @@ def tokenize(
                 "vocabulary. Was it built for this language?"
             )
     fingerprint = hashlib.sha256(source.digest.digest() + target.digest.digest()).hexdigest()
-    return TokenizedCorpus(source.mapped(), target.mapped(), fingerprint)
+    return TokenizedCorpus(source.mapped(), target.mapped(), fingerprint, kept[1])

@@ -23,6 +23,8 @@ from mtgraph.pipeline.store.directory import write_decoder_config
 from mtgraph.pipeline.training import checkpoints
 from mtgraph.pipeline.training.batches import Batches
 from mtgraph.pipeline.training.job import TrainingJob
+from mtgraph.pipeline.training.muon import Muon
+from mtgraph.pipeline.training.noisy import BatchPacker
 from mtgraph.pipeline.training.start import Start, find_start
 from mtgraph.pipeline.training.validation import Validator
 
@@ -66,6 +68,8 @@ class _Trainer:
         self._state, self._corpus = start.state, start.corpus
         self._settings, self._progress = start.state.settings, start.state.progress
         self._batches = Batches(self._corpus, self._settings)
+        self._packer = BatchPacker(self._corpus, self._state.vocabularies, self._settings)
+        self._muon = Muon(self._state.layout) if self._settings.optimizer == "muon" else None
         row = self._state.optimizer.parameters
         self._gradient = torch.zeros_like(row)
         self._parameters = self._state.layout.views(row)
@@ -80,7 +84,7 @@ class _Trainer:
         if self._job.pretrained and progress.validated_at is None:
             self._validate()
         saved_at = None
-        while not (reason := self._reason_to_end()):
+        while not (reason := self._end_or_next_stage()):
             if self._run.stop.is_set():
                 if saved_at != progress.updates:
                     self._checkpoint()
@@ -105,19 +109,33 @@ class _Trainer:
             f"with {self._state.threads} threads"
         )
 
-    def _reason_to_end(self) -> str | None:
-        settings, metric = self._settings, self._job.best_metric
-        if self._progress.spent_share(settings.after, len(self._corpus)) >= 1:
+    @property
+    def _epoch_size(self) -> int:
+        return self._batches.epoch_size(self._progress.position.stage)
+
+    def _end_or_next_stage(self) -> str | None:
+        """Why the training ends now, if it does. What ends the first stage starts the second."""
+        settings, progress, metric = self._settings, self._progress, self._job.best_metric
+        spent = progress.spent_share(settings.after, self._epoch_size)
+        if spent >= 1:
             return f"reached {settings.after}"
-        if 0 < settings.early_stopping <= self._progress.stalled.get(metric, 0):
-            return f"{metric} stalled {settings.early_stopping} times"
-        return None
+        stalled = 0 < settings.early_stopping <= progress.stalled.get(metric, 0)
+        reason = f"{metric} stalled {settings.early_stopping} times" if stalled else None
+        two_stages = settings.first_stage < 1 and self._batches.mixes(progress.position.stage)
+        if two_stages and (stalled or spent >= settings.first_stage):
+            log.info(
+                f"The second stage starts at update {progress.updates}, without the mixed-in "
+                f"corpus: {reason or f'{settings.first_stage:.0%} of the budget is spent'}"
+            )
+            progress.restart_epoch(stage=2)
+            progress.stalled = dict.fromkeys(progress.stalled, 0)
+            return None
+        return reason
 
     def _update(self) -> None:
         settings, progress, device = self._settings, self._progress, self._gradient.device
         sentences, following = self._batches.take(progress.position)
-        source = self._corpus.source.pack(sentences, device)
-        target = self._corpus.target.pack(sentences, device)
+        source, target = self._packer.pack(sentences, progress.updates, device)
         dropout = Dropout(
             settings.transformer_dropout,
             settings.transformer_dropout_attention,
@@ -133,8 +151,8 @@ class _Trainer:
         if not math.isfinite(loss + norm):
             raise self._diverged("loss" if not math.isfinite(loss) else "gradient")
         norm = math.sqrt(norm)
-        rate = progress.learning_rate(settings, len(self._corpus))
-        self._state.optimizer.step(self._gradient, norm, rate, settings)
+        rate = progress.learning_rate(settings, self._epoch_size)
+        self._state.optimizer.step(self._gradient, norm, rate, settings, self._muon)
 
         epoch, seen = progress.position.epoch, progress.epoch_sentences + len(sentences)
         progress.advance(len(sentences), target.count, following)
@@ -188,7 +206,7 @@ class _Trainer:
         state, folder = self._state, self._job.working_folder
         if not state.optimizer.parameters.isfinite().all():
             raise self._diverged("weights")
-        rate = self._progress.learning_rate(self._settings, len(self._corpus))
+        rate = self._progress.learning_rate(self._settings, self._epoch_size)
         state.save(folder, self._job.best_metric, rate)
         vocabulary = artifacts.vocabulary_files(*state.languages, state.vocabularies.split)
         for name in artifacts.weights_by_preference():

@@ -33,7 +33,7 @@ def build_vocabulary(
     sides = [sources, targets] if settings.spm_vocab_split else [sources + targets]
     for name, lines in zip(vocabulary_files(src, trg, len(sides) == 2), sides, strict=True):
         wanted = settings.spm_vocab_size or _automatic_size(total, lines)
-        write_bytes(output / name, _train(lines, wanted))
+        write_bytes(output / name, _train(lines, wanted, settings.spm_norm_rule))
         built = len(Vocabulary(output / name))
         if built < settings.spm_vocab_size:
             log.warning(
@@ -59,7 +59,7 @@ def _automatic_size(pairs: int, lines: list[str]) -> int:
     return max(size, 2 * len(set().union(*lines[:100_000])) + 256)
 
 
-def _train(lines: list[str], size: int) -> bytes:
+def _train(lines: list[str], size: int, normalization: str) -> bytes:
     model = io.BytesIO()
     with_bytes = size >= _SMALLEST_WITH_BYTES
     try:
@@ -72,6 +72,7 @@ def _train(lines: list[str], size: int) -> bytes:
             character_coverage=0.9999 if with_bytes else 1.0,
             max_sentence_length=1 << 16,
             train_extremely_large_corpus=sum(map(len, lines)) > 1 << 30,
+            normalization_rule_name=normalization,
             eos_id=0,
             unk_id=1,
             bos_id=-1,

@@ -10,11 +10,12 @@ import os
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from itertools import islice
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from taskgraph.taskgraph import TaskGraph
 
 from mtgraph.config import TrainingConfig, load_config
-from mtgraph.config.paths import ALL_STAGES, DEFAULT_CONFIG, stages
+from mtgraph.config.paths import DEFAULT_CONFIG, stages
 from mtgraph.graph.generation import target_graph
 from mtgraph.pipeline.spec.catalogs import install_advice
 from mtgraph.pipeline.spec.errors import MtgraphError, UsageError, suggest
@@ -26,7 +27,20 @@ from mtgraph.runner.scheduler import Observer, Scheduler, Workers
 from mtgraph.runner.summary import RunSummary
 from mtgraph.runner.workdir import WorkDirectory
 
-__all__ = ["MtgraphError", "RunSummary", "UsageError", "check", "graph", "plan", "run", "translate"]
+if TYPE_CHECKING:
+    from mtgraph.pipeline.decoding.text import TextTranslator
+
+__all__ = [
+    "MtgraphError",
+    "RunSummary",
+    "UsageError",
+    "check",
+    "graph",
+    "load_translator",
+    "plan",
+    "run",
+    "translate",
+]
 
 PathLike = str | os.PathLike[str]
 Config = PathLike | TrainingConfig | None
@@ -34,13 +48,20 @@ Config = PathLike | TrainingConfig | None
 DEFAULT_WORKDIR = "work"
 _LINES_AT_ONCE = 2000
 _TASKCLUSTER_KEYS = ("previous-group-ids", "start-stage", "existing-tasks")
+# The modules that each extra brings, for the tasks that name one.
+_EXTRAS = {
+    "comet": ["transformers"],
+    "corpora": ["huggingface_hub", "mtdata", "pyarrow"],
+    "ctranslate2": ["ctranslate2"],
+    "encoders": ["transformers"],
+}
 
 log = logging.getLogger(__name__)
 
 
 def check(config: PathLike) -> TrainingConfig:
     """Validate a config file without using the network."""
-    return load_config(config)
+    return _load(config, None)
 
 
 def graph(config: Config = None, *, target: str | None = None, offline: bool = False) -> TaskGraph:
@@ -97,13 +118,22 @@ def run(
     return summary
 
 
-def translate(
-    model: PathLike, lines: Iterable[str], *, beam_size: int | None = None
-) -> Iterator[str]:
-    """Translate line for line with any model directory, Marian's too."""
-    from mtgraph.pipeline.decoding.translator import Translator  # Only this needs torch.
+def load_translator(
+    model: PathLike | Sequence[PathLike], *, beam_size: int | None = None
+) -> "TextTranslator":
+    """An object whose `translate(lines)` can be called many times."""
+    from mtgraph.pipeline.decoding.loading import open_translator  # Slow to import.
 
-    translator = Translator.load(model, beam_size)
+    models = [model] if isinstance(model, str | os.PathLike) else model
+    options = {} if beam_size is None else {"beam-size": beam_size}
+    return open_translator([Path(each) for each in models], options)
+
+
+def translate(
+    model: PathLike | Sequence[PathLike], lines: Iterable[str], *, beam_size: int | None = None
+) -> Iterator[str]:
+    """Translate line for line with any model directory, Marian's too. Several decode together."""
+    translator = load_translator(model, beam_size=beam_size)
     remaining = iter([lines] if isinstance(lines, str) else lines)
     blocks = iter(lambda: list(islice(remaining, _LINES_AT_ONCE)), [])
     return (line for block in blocks for line in translator.translate(block))
@@ -114,6 +144,10 @@ def _load(config: Config, target: str | None) -> TrainingConfig:
         config = load_config(DEFAULT_CONFIG if config is None else config)
     config = config.with_target(target)
     _check_stage(config.target_stage)
+    if target is not None:  # A target can ask for a model that the config has no data for.
+        config = TrainingConfig.from_mapping(config.data)
+    if unused := config.plan.unused():
+        log.info(f"No task of this graph needs {', '.join(unused)}.")
     return config
 
 
@@ -143,8 +177,9 @@ def _jobs(
 def _say_what_is_left_out(
     config: TrainingConfig, jobs: Sequence[Job], rerun: Collection[str]
 ) -> None:
-    for stage in set(rerun) - {ALL_STAGES, *(job.kind for job in jobs)}:
-        log.warning(f"There is no {stage} task to run again: the target does not need one.")
+    for stage in sorted(set(rerun)):
+        if not any(job.belongs_to(stage) for job in jobs):
+            log.warning(f"There is no {stage} task to run again: the target does not need one.")
     if unused := [key for key in _TASKCLUSTER_KEYS if config.data.get(key)]:
         log.warning(f"Only Taskcluster's `train` action applies {' and '.join(unused)}.")
     vocabulary = VocabularySettings.select(config.experiment)
@@ -170,6 +205,12 @@ def _dask_workers(address: str) -> Workers:
 
 def _check_packages(jobs: Sequence[Job]) -> None:
     for job in jobs:
+        extra = job.attributes.get("extra")
+        if extra and not all(map(importlib.util.find_spec, _EXTRAS[extra])) and not job.cached():
+            raise UsageError(
+                f"{job.label} needs mtgraph's `{extra}` extra. Install it: "
+                f"pip install '.[{extra}]' in its checkout."
+            )
         if (package := job.attributes.get("package")) and not job.cached():
             try:
                 importlib.metadata.version(package)

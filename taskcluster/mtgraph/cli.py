@@ -86,10 +86,8 @@ def _graph(options: argparse.Namespace) -> int:
 
 
 def _translate(options: argparse.Namespace) -> int:
-    from mtgraph.pipeline.decoding.translator import Translator  # Only this needs torch.
-
     try:
-        translator = Translator.load(options.model, options.beam_size)
+        translator = api.load_translator(options.models, beam_size=options.beam_size)
     except errors.MtgraphError as error:
         raise errors.UsageError(str(error)) from None
     seen = 0
@@ -150,7 +148,9 @@ def _parser() -> argparse.ArgumentParser:
     check.add_argument("configs", metavar="CONFIG", nargs="+")
     graph.add_argument("--offline", action="store_true", help="ask no server about models")
     graph.add_argument("--format", choices=FORMATS, default="labels")
-    translate.add_argument("model", metavar="MODEL", help="a model directory, Marian's too")
+    translate.add_argument(
+        "models", metavar="MODEL", nargs="+", help="a model directory; several decode together"
+    )
     translate.add_argument("--beam-size", metavar="N", type=_positive, help="default: the model's")
     return parser
 

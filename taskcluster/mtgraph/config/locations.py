@@ -9,6 +9,9 @@ from urllib.request import url2pathname
 
 from requests.utils import requote_uri
 
+# What a validated config puts before the name of a model on the Hugging Face hub.
+HUB = "hf://"
+
 
 def is_remote(location: str) -> bool:
     return location.lower().startswith(("http://", "https://"))

@@ -12,6 +12,14 @@ CI_CONFIG = _INSTALLED_ROOT / "configs" / "ci.yml"
 GRAPH_ROOT = _PACKAGE.parent if (_PACKAGE.parent / "kinds").is_symlink() else _INSTALLED_ROOT
 
 ALL_STAGES = "all"
+# Each of these stages is one model's evaluations, and the kind that makes the model.
+EVALUATION_STAGES = {
+    "evaluate-backwards": "train-backwards",
+    "evaluate-teacher": "train-teacher",
+    "evaluate-teacher-ensemble": "train-teacher",
+    "evaluate-student": "train-student",
+    "evaluate-quantized": "quantize",
+}
 
 
 def kinds() -> list[str]:
@@ -19,4 +27,4 @@ def kinds() -> list[str]:
 
 
 def stages() -> list[str]:
-    return [ALL_STAGES, *kinds()]
+    return [ALL_STAGES, *kinds(), *EVALUATION_STAGES]

@@ -1,45 +1,40 @@
-"""The config's schema, and its errors in words."""
+"""The config's schema."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+import os
+import re
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-import voluptuous
 from voluptuous import Invalid, Optional, Required, Schema
 
 from mtgraph.config import locations
-from mtgraph.config.datasets import ROLES, Dataset
-from mtgraph.config.document import FromEnvironment, KeyPath
+from mtgraph.config.consistency import contradictions, ensemble_problem
+from mtgraph.config.datasets import MONO_ROLES, ROLES, Dataset
+from mtgraph.config.document import FromEnvironment
 from mtgraph.config.paths import kinds, stages
-from mtgraph.pipeline.spec import settings, values
-from mtgraph.pipeline.spec.architecture import Architecture, check_width
-from mtgraph.pipeline.spec.cleaning import CleaningSettings
-from mtgraph.pipeline.spec.errors import nearest_spelling, suggest
+from mtgraph.config.plan import MODEL_NAMES
+from mtgraph.config.problems import InvalidConfig, Problem
+from mtgraph.config.validation import validate
+from mtgraph.pipeline.spec import cleaning, settings, values
+from mtgraph.pipeline.spec.architecture import Architecture
+from mtgraph.pipeline.spec.errors import suggest
 from mtgraph.pipeline.spec.queue import TASK_ID
 
-# Each training kind, and the name of its model under `training` and `decoding`.
-MODEL_NAMES = {"train-teacher": "teacher", "train-backwards": "backwards"}
+__all__ = [
+    "InvalidConfig",
+    "config_schema",
+    "ensemble_problem",
+    "pretrained_schema",
+    "validate",
+    "validate_config",
+]
+
 MODES = ("init", "continue", "use")
+PREPARED = ("vocabulary", "parallel", "backtranslations", "distillation")
 
-_MOST_MEMBERS = 100
-
-
-@dataclass(frozen=True)
-class Problem:
-    keys: KeyPath
-    message: str
-
-    def __str__(self) -> str:
-        named = ".".join(key for key in self.keys if isinstance(key, str))
-        sentence = self.message if self.message.endswith((".", "?")) else f"{self.message}."
-        return f"{named}: {sentence}" if named else sentence
-
-
-class InvalidConfig(Exception):
-    def __init__(self, problems: list[Problem]) -> None:
-        super().__init__("\n".join(map(str, problems)))
-        self.problems = problems
+_HUB_NAME = re.compile(r"[\w-][\w.-]*/[\w.-]+(@[\w./-]+)?")
+_MOST_CHUNKS = 1000
 
 
 def _checked(parse: values.Parser) -> Callable[[Any], Any]:
@@ -73,163 +68,163 @@ def _task_id(value: Any) -> str:
     return str(value)
 
 
-def pretrained_schema(folder: Path) -> dict[Any, Any]:
-    def location(value: Any) -> str:
+def _chunks(value: Any) -> int:
+    if (count := values.integer(1)(value)) > _MOST_CHUNKS:
+        raise ValueError(f"expected at most {_MOST_CHUNKS}, got {value!r}")
+    return count
+
+
+def _location(folder: Path) -> values.Parser:
+    def parse(value: Any) -> str:
         from_environment = isinstance(value, FromEnvironment)
         return locations.resolve(values.text(value), folder, from_environment=from_environment)
+
+    return parse
+
+
+def _hub_name_or_folder(folder: Path) -> values.Parser:
+    def parse(value: Any) -> str:
+        if os.path.isdir(path := _location(folder)(value)):  # noqa: PTH112
+            return path
+        if not _HUB_NAME.fullmatch(value):
+            raise ValueError(f"{value} is neither a folder nor a hub name such as OWNER/NAME")
+        return str(value)
+
+    return parse
+
+
+def pretrained_schema(folder: Path, model_type: Any = None) -> dict[Any, Any]:
+    def location(value: Any) -> str:
+        if str(model_type).lower() != "opusmt":
+            return _location(folder)(value)
+        if values.text(value).startswith(locations.HUB):
+            return str(value)
+        path = _location(folder)(value)
+        on_hub = _HUB_NAME.fullmatch(value) and not value.endswith(".zip")
+        return locations.HUB + value if on_hub and not os.path.exists(path) else path  # noqa: PTH110
 
     return {
         Required("urls"): _list_of(location),
         Required("mode"): _checked(values.choice(*MODES)),
-        Optional("type"): _checked(values.choice("default")),
+        Optional("type"): _checked(values.choice("default", "opusmt")),
         Optional("evaluate"): _checked(values.boolean),
         Optional("vocab"): _checked(values.choice("joint", "split")),
+        Optional("target-token"): _checked(values.text),
     }
 
 
-def config_schema(folder: Path, src: str) -> dict[Any, Any]:
-    def dataset(value: Any) -> str:
-        values.text(value)
-        return Dataset.parse(value if isinstance(value, str) else str(value), folder, src).name
+def _peek(data: Any, *keys: str) -> Any:
+    """A value of a config that has not been validated yet."""
+    for key in keys:
+        data = data.get(key) if isinstance(data, dict) else None
+    return data
+
+
+def _experiment_schema(folder: Path, data: Any) -> dict[Any, Any]:
+    count = _checked(values.integer(1))
+    return {
+        Optional("name"): _checked(values.text),
+        Required("src"): _checked(values.language),
+        Required("trg"): _checked(values.language),
+        Optional("best-model"): _checked(values.choice(*settings.METRICS)),
+        Optional("teacher-ensemble"): count,
+        Optional("teacher-mode"): _checked(values.choice("one-stage", "two-stage")),
+        Optional("student-model"): _checked(values.choice(*settings.STUDENTS)),
+        Optional("corpus-max-sentences"): count,
+        Optional("dev-max-sentences"): count,
+        **{
+            Optional(f"mono-max-sentences-{side}"): {
+                Optional("total"): count,
+                Optional("per-dataset"): count,
+            }
+            for side in ("src", "trg")
+        },
+        Optional("hplt-min-doc-score"): {
+            Optional(role): _checked(values.number(0, 10)) for role in MONO_ROLES
+        },
+        Optional("pretrained-models"): {
+            Optional(kind): pretrained_schema(
+                folder, _peek(data, "experiment", "pretrained-models", kind, "type")
+            )
+            for kind in MODEL_NAMES
+        },
+        **_settings(settings.VocabularySettings),
+    }
+
+
+def _cleaning_schema(folder: Path) -> dict[Any, Any]:
+    parallel = _settings(cleaning.CleaningSettings, cleaning.AdequacySettings) | {
+        Optional("adequacy-encoder"): _checked(_hub_name_or_folder(folder)),
+        Optional("adequacy-chunks"): _checked(_chunks),
+    }
+    mono = _settings(cleaning.MonoCleaningSettings)
+    return {**parallel, Optional("mono"): mono, Optional("datasets"): {str: mono | parallel}}
+
+
+def config_schema(folder: Path, data: Any = None) -> dict[Any, Any]:
+    """What a path means depends on other keys, so the schema is made for its `data`."""
+
+    def datasets(role: str) -> Callable[[Any], Any]:
+        language = str(_peek(data, "experiment", "trg" if role == "mono-trg" else "src"))
+
+        def parse(value: Any) -> str:
+            values.text(value)
+            name = value if isinstance(value, str) else str(value)
+            return Dataset.parse(name, folder, language, role).name
+
+        return _list_of(parse)
 
     def per_model(*groups: type[settings.Settings]) -> dict[Any, Any]:
         return {Optional(name): _settings(*groups) for name in MODEL_NAMES.values()}
 
+    sides = {Required(side): _checked(_location(folder)) for side in ("src", "trg")}
     return {
-        Required("experiment"): {
-            Optional("name"): _checked(values.text),
-            Required("src"): _checked(values.language),
-            Required("trg"): _checked(values.language),
-            Optional("best-model"): _checked(values.choice(*settings.METRICS)),
-            Optional("teacher-ensemble"): _checked(values.integer(1)),
-            Optional("pretrained-models"): {
-                Optional(kind): pretrained_schema(folder) for kind in MODEL_NAMES
-            },
-            **_settings(settings.VocabularySettings),
-        },
-        Required("datasets"): {
-            (Required if role == "train" else Optional)(role): _list_of(dataset) for role in ROLES
-        },
-        Optional("cleaning"): _settings(CleaningSettings),
+        Required("experiment"): _experiment_schema(folder, data),
+        Required("datasets"): {Optional(role): datasets(role) for role in ROLES},
+        Optional("prepared"): {Optional(name): sides for name in PREPARED},
+        Optional("cleaning"): _cleaning_schema(folder),
         Optional("training"): per_model(Architecture, settings.TrainingSettings),
-        Optional("decoding"): per_model(settings.DecodingSettings),
+        Optional("decoding"): per_model(settings.DecodingSettings, settings.BulkSettings)
+        | {Optional("student"): _settings(settings.DecodingSettings)},
+        Optional("distillation"): _settings(settings.DistillationSettings),
+        Optional("evaluation"): {Optional("comet-model"): _checked(_hub_name_or_folder(folder))},
         Optional("target-stage"): _checked(values.choice(*stages())),
         Optional("start-stage"): _checked(values.choice(*kinds())),
         Optional("previous-group-ids"): _list_of(_task_id),
         Optional("existing-tasks"): {str: _checked(_task_id)},
         Optional("taskcluster"): {
+            Optional("split-chunks"): _checked(_chunks),
             Optional("worker-classes"): {
                 Optional(kind): _checked(values.choice("spot", "standard"))
                 for kind in ("default", *kinds())
-            }
+            },
         },
     }
 
 
-def validate(schema: dict[Any, Any], data: Any) -> dict[str, Any]:
-    """`data` with its values typed, and without the keys that are empty or `auto`."""
-    try:
-        return _without_auto(Schema(schema)(_without_empty(schema, data)))
-    except voluptuous.MultipleInvalid as failure:
-        raise InvalidConfig(_explain(schema, failure.errors)) from None
-
-
 def validate_config(data: Any, folder: Path) -> dict[str, Any]:
-    experiment = data.get("experiment") if isinstance(data, dict) else None
-    src = str(experiment.get("src")) if isinstance(experiment, dict) else ""
-    config = validate(config_schema(folder, src), data)
-    if problems := _contradictions(config):
+    config = validate(config_schema(folder, data), data)
+    if problems := [*_name_cleaned_datasets(config, data), *contradictions(config)]:
         raise InvalidConfig(problems)
     return config
 
 
-def ensemble_problem(kind: str, urls: int, members: int) -> Problem | None:
-    if urls == members:
-        return None
-    wanted = f"teacher-ensemble is {members}" if kind == "train-teacher" else f"it needs {members}"
-    return Problem(
-        ("experiment", "pretrained-models", kind, "urls"),
-        f"{urls} given, but {wanted}. Give one address or folder per ensemble member",
-    )
-
-
-def _without_empty(schema: Any, data: Any) -> Any:
-    """A section with nothing under it is an empty one, and a key with no value is left out."""
-    if not isinstance(schema, dict) or not isinstance(data, dict | None):
-        return data
-    return {
-        key: _without_empty(schema.get(key), value)
-        for key, value in (data or {}).items()
-        if value is not None or key not in schema or isinstance(schema[key], dict)
-    }
-
-
-def _without_auto(data: dict[str, Any]) -> dict[str, Any]:
-    return {
-        key: _without_auto(value) if isinstance(value, dict) else value
-        for key, value in data.items()
-        if value != settings.AUTO
-    }
-
-
-def _explain(schema: dict[Any, Any], errors: list[Invalid]) -> list[Problem]:
-    problems, misspelt = [], set[KeyPath]()
-    for error in errors:
-        keys: KeyPath = tuple(key if isinstance(key, int) else str(key) for key in error.path)
-        if isinstance(error, voluptuous.RequiredFieldInvalid):
-            message = "this key is required. Add it"
-        elif isinstance(error, voluptuous.DictInvalid):
-            message = "expected `key: value` lines here. Check the indentation"
-        elif error.msg == "extra keys not allowed":
-            section = schema
-            for key in keys[:-1]:
-                section = section[key]
-            name, valid = str(keys[-1]), [str(key) for key in section]
-            misspelt.add((*keys[:-1], nearest_spelling(name, valid) or ""))
-            home = _home_of(name, schema)
-            message = "unknown key. " + (f"It belongs {home}" if home else suggest(name, valid))
-        else:
-            message = error.msg
-        problems.append((Problem(keys, message), error))
+def _name_cleaned_datasets(config: dict[str, Any], typed: Any) -> list[Problem]:
+    """Key `cleaning.datasets` by the validated names, whose paths are absolute."""
+    names = {}
+    for role in ("train", *MONO_ROLES):
+        listed = _peek(typed, "datasets", role)
+        spellings = listed if isinstance(listed, list) else [listed]
+        for name, spelling in zip(config["datasets"].get(role, []), spellings, strict=False):
+            names |= {Dataset.from_name(name).key: name, spelling: name}
+    given = config.get("cleaning", {}).get("datasets", {})
+    if given:
+        config["cleaning"]["datasets"] = {names.get(key, key): each for key, each in given.items()}
     return [
-        problem
-        for problem, error in problems
-        if not (isinstance(error, voluptuous.RequiredFieldInvalid) and problem.keys in misspelt)
+        Problem(
+            ("cleaning", "datasets", key),
+            f"no training or monolingual dataset has this name. {suggest(key, names)}",
+        )
+        for key in given
+        if key not in names
     ]
-
-
-def _home_of(name: str, section: dict[Any, Any], keys: tuple[str, ...] = ()) -> str | None:
-    if name in section and name not in kinds():  # Kinds are keys of tables, not settings.
-        return f"under {'.'.join(keys)}" if keys else "at the top level"
-    subsections = ((str(key), value) for key, value in section.items() if isinstance(value, dict))
-    homes = (_home_of(name, value, (*keys, key)) for key, value in subsections)
-    return next(filter(None, homes), None)
-
-
-def _contradictions(config: Mapping[str, Any]) -> list[Problem]:
-    experiment, problems = config["experiment"], []
-    if experiment["src"].lower() == experiment["trg"].lower():
-        problems.append(Problem(("experiment", "trg"), "is the same as src. Give two languages"))
-    if not config["datasets"]["train"]:
-        problems.append(Problem(("datasets", "train"), "is empty. List at least one dataset"))
-    if "start-stage" in config and not config.get("previous-group-ids"):
-        problems.append(Problem(("start-stage",), "needs previous-group-ids to take tasks from"))
-    members = experiment.get("teacher-ensemble", 1)
-    if members > _MOST_MEMBERS:
-        problems.append(Problem(("experiment", "teacher-ensemble"), f"is over {_MOST_MEMBERS}"))
-    for kind, entry in experiment.get("pretrained-models", {}).items():
-        needed = members if kind == "train-teacher" else 1
-        if problem := ensemble_problem(kind, len(entry["urls"]), needed):
-            problems.append(problem)
-    for model, options in config.get("training", {}).items():
-        for key in ("tied-embeddings-all", "tied-embeddings-src"):
-            own_vocabulary = f"train-{model}" not in experiment.get("pretrained-models", {})
-            if options.get(key) and experiment.get("spm-vocab-split") and own_vocabulary:
-                message = "needs a joint vocabulary. Remove it, or spm-vocab-split"
-                problems.append(Problem(("training", model, key), message))
-        if "dim-emb" in options:
-            try:
-                check_width(options["dim-emb"], options.get("transformer-heads", 1))
-            except ValueError as error:
-                problems.append(Problem(("training", model, "dim-emb"), str(error)))
-    return problems

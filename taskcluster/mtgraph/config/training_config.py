@@ -1,16 +1,19 @@
 """A validated config."""
 
+import logging
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
-from mtgraph.config import datasets, schema
+from mtgraph.config import datasets, mozilla, schema
 from mtgraph.config.datasets import Dataset
-from mtgraph.config.locations import is_remote
 from mtgraph.config.paths import ALL_STAGES
+from mtgraph.config.plan import MODEL_NAMES, Plan
 from mtgraph.pipeline.spec.errors import UsageError
 from mtgraph.pipeline.spec.settings import METRICS
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -22,9 +25,13 @@ class TrainingConfig:
     def from_mapping(cls, data: Any, folder: Path | None = None) -> Self:
         """Validate a config that no file holds. No variable in it expands."""
         try:
-            return cls(schema.validate_config(data, (folder or Path()).absolute()))
+            translation = mozilla.translate(data)
+            config = cls(schema.validate_config(translation.data, (folder or Path()).absolute()))
         except schema.InvalidConfig as error:
             raise UsageError(f"Invalid training config: {error}") from None
+        for warning in translation.warnings:
+            log.warning(warning)
+        return config
 
     @property
     def experiment(self) -> dict[str, Any]:
@@ -48,7 +55,8 @@ class TrainingConfig:
 
     @property
     def split_vocabulary(self) -> bool:
-        return self.experiment.get("spm-vocab-split", False)
+        separate_files = len(set(self.prepared.get("vocabulary", {}).values())) > 1
+        return self.experiment.get("spm-vocab-split", separate_files)
 
     @property
     def pretrained(self) -> dict[str, dict[str, Any]]:
@@ -61,25 +69,53 @@ class TrainingConfig:
     def with_target(self, stage: str | None) -> Self:
         return self if stage is None else type(self)({**self.data, "target-stage": stage})
 
-    def asks_for(self, kind: str) -> bool:
-        """Whether the config mentions a training kind's model at all."""
-        in_training = schema.MODEL_NAMES[kind] in self.data.get("training", {})
-        return in_training or kind in self.pretrained or kind == self.target_stage
+    @cached_property
+    def plan(self) -> Plan:
+        return Plan(self.data)
+
+    @property
+    def chunks(self) -> int:
+        return self.data.get("taskcluster", {}).get("split-chunks", 1)
+
+    @property
+    def prepared(self) -> dict[str, dict[str, str]]:
+        return self.data.get("prepared", {})
+
+    def language(self, mono_role: str) -> str:
+        return self.src if mono_role == "mono-src" else self.trg
 
     def model_settings(self, section: str, kind: str) -> dict[str, Any]:
-        return self.data.get(section, {}).get(schema.MODEL_NAMES[kind], {})
+        return self.data.get(section, {}).get(MODEL_NAMES[kind], {})
+
+    def cleaning(self, dataset_name: str, *, mono: bool = False) -> dict[str, Any]:
+        """The cleaning settings of one dataset: its own, over those for all."""
+        section = self.data.get("cleaning", {})
+        own = section.get("datasets", {}).get(dataset_name, {})
+        return (section.get("mono", {}) if mono else section) | own
 
     def datasets(self, role: str) -> list[Dataset]:
-        names = dict.fromkeys(self.data["datasets"].get(role, []))
-        return [Dataset.from_name(name) for name in names]
+        return self._datasets.get(role, [])
+
+    @cached_property
+    def _datasets(self) -> dict[str, list[Dataset]]:
+        return {
+            role: [Dataset.from_name(name) for name in dict.fromkeys(names)]
+            for role, names in self.data["datasets"].items()
+        }
 
     def local_inputs(self) -> list[str]:
         """The paths that it names, which only this machine's runners can read."""
-        named = [dataset.location for dataset in self.dataset_slugs if not dataset.package]
+        named = [dataset.location for dataset in self.dataset_slugs if dataset.local_paths([""])]
         named += [location for entry in self.pretrained.values() for location in entry["urls"]]
-        return [location for location in named if not is_remote(location)]
+        named += [location for sides in self.prepared.values() for location in sides.values()]
+        section = self.data.get("cleaning", {})
+        for settings in (section, *section.get("datasets", {}).values()):
+            named.append(settings.get("adequacy-encoder", ""))
+        named.append(self.data.get("evaluation", {}).get("comet-model", ""))
+        return [location for location in named if Path(location).is_absolute()]
 
     @cached_property
     def dataset_slugs(self) -> dict[Dataset, str]:
-        """Every dataset once, whatever roles it has."""
-        return datasets.slugs(each for role in datasets.ROLES for each in self.datasets(role))
+        """Every dataset once, whatever roles it has, and the base of each modified one."""
+        listed = (each for role in datasets.ROLES for each in self.datasets(role))
+        return datasets.slugs(form for each in listed for form in (each.base, each))

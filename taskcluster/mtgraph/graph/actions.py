@@ -12,7 +12,7 @@ from mtgraph.config import TrainingConfig, load_config
 from mtgraph.config.json_schema import config_json_schema
 from mtgraph.config.paths import CI_CONFIG
 from mtgraph.graph.decision import submission_parameters
-from mtgraph.graph.targets import TARGET_METHOD
+from mtgraph.graph.parameters import TARGET_METHOD
 from mtgraph.pipeline.spec.errors import MtgraphError
 
 

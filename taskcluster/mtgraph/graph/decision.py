@@ -7,7 +7,7 @@ from taskgraph.config import GraphConfig
 from mtgraph.config import TrainingConfig, load_config
 from mtgraph.config.paths import CI_CONFIG
 from mtgraph.graph.earlier_groups import reusable_tasks
-from mtgraph.graph.targets import TARGET_METHOD
+from mtgraph.graph.parameters import TARGET_METHOD
 from mtgraph.pipeline.spec.errors import MtgraphError, UsageError
 
 

@@ -13,7 +13,8 @@ from taskgraph.util.vcs import get_repository
 
 from mtgraph.config import TrainingConfig, load_config
 from mtgraph.config.paths import CI_CONFIG
-from mtgraph.graph.targets import TARGET_METHOD
+
+TARGET_METHOD = "stage"
 
 # Taskgraph links every task to its source on GitHub, and fails without such an address.
 _PLACEHOLDER_REPOSITORY = "https://github.com/example/mtgraph"

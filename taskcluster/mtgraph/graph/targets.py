@@ -5,27 +5,35 @@ from typing import Any
 
 from taskgraph.config import GraphConfig
 from taskgraph.target_tasks import register_target_task
+from taskgraph.task import Task
 from taskgraph.taskgraph import TaskGraph
 
-from mtgraph.config.paths import ALL_STAGES
+from mtgraph.config.paths import ALL_STAGES, EVALUATION_STAGES
+from mtgraph.graph.parameters import TARGET_METHOD, training_config
 from mtgraph.pipeline.spec.errors import UsageError, suggest
 
-TARGET_METHOD = "stage"
+_AFTER_EVALUATION = ("compare", "comet")
 
 
 @register_target_task(TARGET_METHOD)
 def target_stage(
     graph: TaskGraph, parameters: Mapping[str, Any], graph_config: GraphConfig
 ) -> list[str]:
-    """A stage is a kind. `all` is every task that makes, scores or exports a model."""
-    for label in parameters["training_config"].get("existing-tasks") or ():
+    """`all` is every task that makes, scores or exports a model."""
+    for label in training_config(parameters).data.get("existing-tasks", ()):
         if label not in graph.tasks:
             raise UsageError(
                 f"existing-tasks: no task is called {label}. {suggest(label, graph.tasks)}"
             )
-    stage = parameters["training_config"].get("target-stage") or ALL_STAGES
-    return [
-        label
-        for label, task in graph.tasks.items()
-        if task.kind == stage or (stage == ALL_STAGES and "model" in task.attributes)
-    ]
+    stage = training_config(parameters).target_stage
+    return [label for label, task in graph.tasks.items() if is_in_stage(task, stage)]
+
+
+def is_in_stage(task: Task, stage: str) -> bool:
+    if stage == ALL_STAGES:
+        return "model" in task.attributes or task.kind in _AFTER_EVALUATION
+    if stage in EVALUATION_STAGES:
+        # The model too, since a pretrained one's evaluations are skipped.
+        scored = task.attributes.get("subject") if task.kind in ("evaluate", "comet") else None
+        return task.kind == EVALUATION_STAGES[stage] or f"evaluate-{scored}" == stage
+    return task.kind == stage

@@ -43,6 +43,9 @@ class Job:
     def wants_gpu(self) -> bool:
         return self.attributes["gpu"]
 
+    def belongs_to(self, stage: str) -> bool:
+        return _belongs_to(self.kind, self.attributes, stage)
+
     def upstream(self, content: dict[str, str]) -> tuple[TaskFolder, str]:
         """The task that a mount's content comes from, and the file's name in its artifacts."""
         folder = TaskFolder(self.folder.path.with_name(content["taskId"]))
@@ -79,6 +82,10 @@ class Outcome:
     message: str = ""
 
 
+def _belongs_to(kind: str, attributes: dict[str, Any], stage: str) -> bool:
+    return stage in (ALL_STAGES, kind, f"{kind}-{attributes.get('subject')}")
+
+
 def make_jobs(
     graph: TaskGraph, workdir: WorkDirectory, rerun: Collection[str] = (), containers: bool = False
 ) -> list[Job]:
@@ -90,7 +97,8 @@ def make_jobs(
         ids = {name: folders[parent].task_id for name, parent in task.dependencies.items()}
         definition = resolve_task_references(label, task.task, folder.task_id, "", ids)
         parents = frozenset(task.dependencies.values())
-        first = folder.run_count() if task.kind in rerun or ALL_STAGES in rerun else 0
+        again = any(_belongs_to(task.kind, task.attributes, stage) for stage in rerun)
+        first = folder.run_count() if again else 0
         jobs.append(
             Job(label, task.kind, task.attributes, parents, definition, folder, first, containers)
         )

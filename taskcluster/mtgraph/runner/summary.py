@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from mtgraph.pipeline.io.files import write_json
-from mtgraph.pipeline.spec.artifacts import METRICS_FILE
+from mtgraph.pipeline.spec.artifacts import COMET_FILE, COMPARISON_FILE, METRICS_FILE
 from mtgraph.runner.jobs import Job
 from mtgraph.runner.scheduler import State
 
@@ -17,7 +17,10 @@ SUMMARY = "summary.json"
 MODEL_LINK = "model"
 
 # The run's model is the first of these that it made.
-_MODEL_KINDS = ("export", "train-teacher", "train-backwards")
+_MODEL_LABELS = (
+    *("export-quantized-", "quantize-", "train-student-"),
+    *("export-teacher-", "train-teacher-", "train-backwards-"),
+)
 
 
 @dataclass(frozen=True)
@@ -39,6 +42,8 @@ class RunSummary:
     model: Path | None
     # Each finished evaluation's metrics.json, by label.
     evaluations: dict[str, dict[str, Any]]
+    # Likewise each comparison.json.
+    comparisons: dict[str, dict[str, Any]]
 
     @property
     def succeeded(self) -> bool:
@@ -46,8 +51,10 @@ class RunSummary:
 
     @property
     def scores(self) -> dict[str, dict[str, float]]:
-        reports = self.evaluations.items()
-        return {label: {key: report[key] for key in ("bleu", "chrf")} for label, report in reports}
+        return {
+            label: {key: report[key] for key in ("bleu", "chrf", "comet") if key in report}
+            for label, report in self.evaluations.items()
+        }
 
     @classmethod
     def collect(
@@ -60,13 +67,21 @@ class RunSummary:
             artifacts = job.folder.artifacts(done.run_id if done else max(0, runs - 1))
             tasks[job.label] = TaskResult(job.kind, state, runs, artifacts, errors.get(job.label))
         finished = {label: task for label, task in tasks.items() if task.done}
-        models = (t.artifacts for kind in _MODEL_KINDS for t in finished.values() if t.kind == kind)
-        evaluations = {
-            label: json.loads((task.artifacts / METRICS_FILE).read_bytes())
+        models = (
+            task.artifacts
+            for start in _MODEL_LABELS
             for label, task in finished.items()
-            if task.kind == "evaluate"
-        }
-        return cls(tasks, next(models, None), evaluations)
+            if label.startswith(start)
+        )
+
+        def reports(kind: str, name: str) -> dict[str, dict[str, Any]]:
+            paths = {label: t.artifacts / name for label, t in finished.items() if t.kind == kind}
+            return {label: json.loads(path.read_bytes()) for label, path in paths.items()}
+
+        evaluations = reports("evaluate", METRICS_FILE)
+        for label, report in reports("comet", COMET_FILE).items():
+            evaluations[label.replace("comet", "evaluate", 1)]["comet"] = report["comet"]
+        return cls(tasks, next(models, None), evaluations, reports("compare", COMPARISON_FILE))
 
     def write(self, workdir: Path) -> None:
         tasks = {
@@ -92,7 +107,7 @@ class RunSummary:
             Path(path).parent.resolve() / Path(path).name == workdir.resolve() / MODEL_LINK
             for path in inputs
         )
-        forwards = any(task.kind == "train-teacher" for task in self.tasks.values())
+        forwards = any(t.kind in ("train-teacher", "train-student") for t in self.tasks.values())
         if self.model and self.succeeded and forwards and not is_input:
             # Only a convenience: the name may be taken by a folder of the user's own.
             with contextlib.suppress(OSError):

@@ -1,0 +1,18 @@
+loader: taskgraph.loader.transform:loader
+
+kind-dependencies: [dataset]
+
+transforms:
+  - mtgraph.transforms.fan_out
+  - mtgraph.transforms.inputs
+  - mtgraph.transforms.step
+
+tasks:
+  augment:
+    description: Add one kind of noise to a dataset
+    for-each: [modified-set]
+    step: {name: augment}
+    settings: [modifier]
+    inputs:
+      corpus: {output: imported-set, same: [base-dataset]}
+    outputs: [by-role]

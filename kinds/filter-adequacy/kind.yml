@@ -1,0 +1,20 @@
+loader: taskgraph.loader.transform:loader
+
+kind-dependencies: [clean-corpus]
+
+transforms:
+  - mtgraph.transforms.fan_out
+  - mtgraph.transforms.inputs
+  - mtgraph.transforms.step
+
+tasks:
+  filter:
+    description: Drop the pairs whose sides do not mean the same
+    for-each: [adequacy-chunk]
+    attributes: {extra: encoders}
+    pool: gpu
+    step: {name: filter-adequacy}
+    settings: [adequacy, chunk, dataset-name]
+    inputs:
+      corpus: {output: cleaned-set, same: [dataset]}
+    outputs: [ready-set]

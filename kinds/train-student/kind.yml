@@ -1,0 +1,19 @@
+loader: taskgraph.loader.transform:loader
+
+kind-dependencies: [merge-corpus, merge-devset, merge-translated, build-vocab]
+
+transforms:
+  - mtgraph.transforms.training:describe
+  - mtgraph.transforms.student:mix
+  - mtgraph.transforms.fan_out
+  - mtgraph.transforms.inputs
+  - mtgraph.transforms.training_continuation
+  - mtgraph.transforms.training:use_pretrained
+  - mtgraph.transforms.step
+
+tasks:
+  student:
+    description: Train the student on the teachers' translations
+    when: has-student
+    inputs:
+      corpus: {output: distilled, optional: true}

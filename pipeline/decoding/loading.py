@@ -1,0 +1,38 @@
+"""Open any model directory with the decoder that it needs."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from mtgraph.pipeline.decoding.compiled import CompiledTranslator
+from mtgraph.pipeline.decoding.text import TextTranslator
+from mtgraph.pipeline.io.files import file_sha256
+from mtgraph.pipeline.spec.errors import MtgraphError
+from mtgraph.pipeline.spec.settings import BulkSettings, DecodingSettings
+from mtgraph.pipeline.store.compiled import is_compiled, open_compiled
+from mtgraph.pipeline.store.directory import Languages, open_model
+
+
+def open_translator(
+    locations: Sequence[Path], options: Mapping[str, Any], languages: Languages | None = None
+) -> TextTranslator:
+    """Several models decode together. `options` amend the settings stored with the first."""
+
+    def amended(stored: DecodingSettings) -> DecodingSettings:
+        return DecodingSettings.from_options(stored.to_options() | dict(options))
+
+    if compiled := [location for location in locations if is_compiled(location)]:
+        if len(locations) > 1:
+            raise MtgraphError(f"{compiled[0]} is a CTranslate2 model, which decodes only alone.")
+        model = open_compiled(compiled[0], languages)
+        return CompiledTranslator(model, amended(model.decoding))
+
+    from mtgraph.pipeline.decoding.translator import Translator  # Only this needs torch.
+
+    members = [open_model(location, languages) for location in locations]
+    return Translator.of(members, amended(members[0].decoding), BulkSettings.from_options(options))
+
+
+def fingerprint(folders: Sequence[Path]) -> str:
+    """Tells apart the models that a task has mounted."""
+    return "/".join(file_sha256(path) for folder in folders for path in sorted(folder.iterdir()))

@@ -1,0 +1,26 @@
+"""Check the vocabulary of an earlier experiment, and publish it as this task's own."""
+
+import argparse
+from pathlib import Path
+
+from mtgraph.pipeline.spec import values
+from mtgraph.pipeline.spec.errors import MtgraphError
+from mtgraph.pipeline.vocab.vocabulary import Vocabularies, Vocabulary
+
+
+def add_options(parser: argparse.ArgumentParser) -> None:
+    for side in ("source", "target"):
+        parser.add_argument(f"--{side}", type=Path, required=True)
+        parser.add_argument(f"--{side}-name", help="what messages call the file")
+    parser.add_argument("--split", type=values.boolean, default=False)
+
+
+def run(options: argparse.Namespace) -> None:
+    source, target = Vocabulary(options.source), Vocabulary(options.target)
+    if not options.split and source.fingerprint != target.fingerprint:
+        raise MtgraphError(
+            f"{options.source_name or options.source} and {options.target_name or options.target} "
+            "hold different pieces, but spm-vocab-split is false. Set it to true."
+        )
+    vocabularies = Vocabularies(source, target if options.split else source)
+    vocabularies.save(options.output, options.src, options.trg)

@@ -1,0 +1,46 @@
+"""Translate one chunk of a corpus or of monolingual text into training pairs."""
+
+import argparse
+import itertools
+from pathlib import Path
+
+from mtgraph.pipeline.decoding.parts import in_parts
+from mtgraph.pipeline.decoding.selection import closest
+from mtgraph.pipeline.io.corpus import Row, pair_files, read_rows, write_pairs
+from mtgraph.pipeline.spec.settings import BulkSettings
+from mtgraph.pipeline.steps.decoder import add_decoder, open_decoder
+from mtgraph.pipeline.steps.options import add_settings
+from mtgraph.pipeline.steps.resumable import resumable_run
+
+
+def add_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--corpus", type=Path, required=True)
+    parser.add_argument("--chunk", type=int, default=1, help="the first line to take, from 1")
+    parser.add_argument("--chunks", type=int, default=1, help="the distance between taken lines")
+    parser.add_argument(
+        "--keep",
+        choices=("likeliest", "closest"),
+        default="likeliest",
+        help="closest: the hypothesis most like the corpus's own translation",
+    )
+    add_decoder(parser)
+    add_settings(parser, BulkSettings)
+
+
+def run(options: argparse.Namespace) -> None:
+    translator, identity = open_decoder(options)
+    files = pair_files(options.corpus, options.src, options.trg)
+    with_references = options.keep == "closest"
+
+    def translate(rows: list[Row]) -> list[str]:
+        sources = [row[0] for row in rows]
+        if with_references:
+            return list(map(closest, translator.alternatives(sources), (row[1] for row in rows)))
+        return translator.translate(sources)
+
+    rows = read_rows(files if with_references else files[:1])
+    chunk = itertools.islice(rows, options.chunk - 1, None, options.chunks)
+    with resumable_run(options) as (task_run, _):
+        translated = in_parts(translate, identity, chunk, options.output, task_run)
+        pairs = ((row[0], translation) for row, translation in translated)
+        write_pairs(pair_files(options.output, options.src, options.trg), pairs)

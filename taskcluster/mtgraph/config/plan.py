@@ -1,0 +1,127 @@
+"""Which parts of the graph a config asks for."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from mtgraph.config.paths import EVALUATION_STAGES
+from mtgraph.pipeline.spec.settings import DistillationSettings
+
+TEACHER, BACKWARDS, STUDENT = "train-teacher", "train-backwards", "train-student"
+# Each training kind, and the name of its model under `training` and `decoding`.
+MODEL_NAMES = {TEACHER: "teacher", BACKWARDS: "backwards", STUDENT: "student"}
+
+
+@dataclass(frozen=True)
+class Plan:
+    """A kind's `when` names these properties."""
+
+    config: Mapping[str, Any]
+
+    def mode(self, kind: str) -> str | None:
+        return self.config["experiment"].get("pretrained-models", {}).get(kind, {}).get("mode")
+
+    def is_prepared(self, name: str) -> bool:
+        return name in self.config.get("prepared", {})
+
+    def lists(self, role: str) -> bool:
+        return bool(self.config["datasets"].get(role))
+
+    def trains(self, kind: str) -> bool:
+        return getattr(self, f"has_{MODEL_NAMES[kind]}") and self.mode(kind) != "use"
+
+    def _is_named(self, kind: str) -> bool:
+        stage = self.config.get("target-stage", "")
+        return bool(self.mode(kind)) or EVALUATION_STAGES.get(stage, stage) == kind
+
+    @property
+    def has_parallel(self) -> bool:
+        return self.lists("train") or self.is_prepared("parallel")
+
+    @property
+    def has_devtest(self) -> bool:
+        return self.lists("devtest")
+
+    @property
+    def builds_vocabulary(self) -> bool:
+        return self.has_parallel and not self.imports_vocabulary
+
+    @property
+    def imports_vocabulary(self) -> bool:
+        return self.is_prepared("vocabulary")
+
+    @property
+    def has_student(self) -> bool:
+        return "student-model" in self.config["experiment"] or bool(self.mode(STUDENT))
+
+    @property
+    def trains_student(self) -> bool:
+        return self.trains(STUDENT)
+
+    @property
+    def distils(self) -> bool:
+        return self.trains_student and not self.is_prepared("distillation")
+
+    @property
+    def distils_corpus(self) -> bool:
+        return self.distils and self.has_parallel
+
+    @property
+    def distils_mono(self) -> bool:
+        return self.distils and self.lists("mono-src")
+
+    @property
+    def drops_worst(self) -> bool:
+        settings = DistillationSettings.from_options(self.config.get("distillation", {}))
+        return self.distils and settings.drop_worst > 0
+
+    @property
+    def has_teacher(self) -> bool:
+        return self.distils or not self.has_student or self._is_named(TEACHER)
+
+    @property
+    def has_ensemble(self) -> bool:
+        return self.has_teacher and self.config["experiment"].get("teacher-ensemble", 1) > 1
+
+    @property
+    def has_backtranslations(self) -> bool:
+        return self.backtranslates or self.is_prepared("backtranslations")
+
+    @property
+    def backtranslates(self) -> bool:
+        wanted = self.trains(TEACHER) and self.lists("mono-trg")
+        return wanted and not self.is_prepared("backtranslations")
+
+    @property
+    def has_backwards(self) -> bool:
+        if self.backtranslates or self.drops_worst or self._is_named(BACKWARDS):
+            return True
+        # Settings alone do not bring back what a prepared corpus or a finished student pruned.
+        pruned = self.is_prepared("backtranslations") or not self.has_teacher
+        return MODEL_NAMES[BACKWARDS] in self.config.get("training", {}) and not pruned
+
+    @property
+    def has_comet(self) -> bool:
+        return "comet-model" in self.config.get("evaluation", {})
+
+    def unused(self) -> list[str]:
+        """What the config holds that no task of its graph reads."""
+        needs_parallel = self.distils or any(map(self.trains, (TEACHER, BACKWARDS)))
+        used = {
+            ("datasets", "train"): not self.is_prepared("parallel"),
+            ("datasets", "mono-src"): self.distils,
+            ("datasets", "mono-trg"): self.backtranslates,
+            ("prepared", "parallel"): needs_parallel or self.trains_student,
+            ("prepared", "backtranslations"): self.trains(TEACHER),
+            ("prepared", "distillation"): self.trains_student,
+            ("prepared", "vocabulary"): any(
+                self.trains(k) and not self.mode(k) for k in MODEL_NAMES
+            ),
+            **{("training", name): self.trains(kind) for kind, name in MODEL_NAMES.items()},
+            **{("decoding", name): getattr(self, f"has_{name}") for name in MODEL_NAMES.values()},
+        }
+        return [
+            f"{section}.{key}"
+            for (section, key), is_used in used.items()
+            if not is_used and self.config.get(section, {}).get(key)
+        ]

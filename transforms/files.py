@@ -1,0 +1,52 @@
+"""Mount the files that a config names outside its datasets and pretrained models."""
+
+from pathlib import Path
+
+from taskgraph.transforms.base import TransformConfig, TransformSequence
+
+from mtgraph.config.locations import to_url
+from mtgraph.graph.parameters import training_config
+from mtgraph.pipeline.spec.artifacts import INPUT_FOLDER
+from mtgraph.transforms import Task, Tasks, Transformed
+
+# Options that hold a hub name or a folder.
+_MODEL_OPTIONS = ("adequacy-encoder", "comet-model")
+
+prepared = TransformSequence()
+model_folders = TransformSequence()
+
+
+def _mount(task: Task, name: str, location: str) -> None:
+    mount = {"file": f"{INPUT_FOLDER}/{name}", "content": {"url": to_url(location)}}
+    task.setdefault("worker", {}).setdefault("mounts", []).append(mount)
+
+
+@prepared.add
+def mount_prepared_files(config: TransformConfig, tasks: Tasks) -> Transformed:
+    training = training_config(config.params)
+    for task in tasks:
+        step = task["step"]
+        if step["name"] != "build-vocab":
+            is_vocabulary = step["name"] == "import-vocab"
+            name = "vocabulary" if is_vocabulary else task["attributes"]["subject"]
+            for side, key in (("source", "src"), ("target", "trg")):
+                _mount(task, side, location := training.prepared[name][key])
+                step.setdefault("reporting", {})[f"{side}-name"] = location
+            if is_vocabulary:
+                step["options"] = {"split": training.split_vocabulary}
+        yield task
+
+
+@model_folders.add
+def mount_model_folders(config: TransformConfig, tasks: Tasks) -> Transformed:
+    """Mounted, a folder's bytes enter the digest and its path does not."""
+    for task in tasks:
+        options = task["step"]["options"]
+        for key in _MODEL_OPTIONS:
+            if key in options and (folder := Path(options[key])).is_absolute():
+                del options[key]
+                for path in sorted(folder.rglob("*")):
+                    name = path.relative_to(folder).as_posix()
+                    if path.is_file() and not name.startswith("."):
+                        _mount(task, f"{key}/{name}", str(path))
+        yield task
