@@ -11,7 +11,7 @@ from mtgraph.config import marian_options as marian
 from mtgraph.config import mozilla_names as names
 from mtgraph.config.document import KeyPath
 from mtgraph.config.paths import ALL_STAGES, EVALUATION_STAGES
-from mtgraph.config.plan import BACKWARDS, MODEL_NAMES, STUDENT, TEACHER, Plan
+from mtgraph.config.plan import MODEL_NAMES, STUDENT, TEACHER, Plan
 from mtgraph.config.problems import InvalidConfig, Problem
 from mtgraph.config.rewriting import Rewrite, Translation
 from mtgraph.config.schema import config_schema, validate_config
@@ -272,11 +272,11 @@ def _translate_existing_tasks(config: Rewrite, tasks: dict[str, Any], plan: Plan
     experiment = plan.config["experiment"]
     pair = f"-{experiment['src']}-{experiment['trg']}"
     members = range(1, experiment.get("teacher-ensemble", 1) + 1)
+    # Not the backward model: Mozilla trains an RNN for it.
     in_graph = {
         f"merge-corpus{pair}": plan.has_parallel and plan.has_devtest and plan.lists("test"),
         f"merge-devset{pair}": plan.has_devtest,
         f"build-vocab{pair}": plan.builds_vocabulary,
-        f"{BACKWARDS}{pair}": plan.has_backwards,
         f"{STUDENT}{pair}": plan.has_student,
         **{f"{TEACHER}{pair}-{member}": plan.has_teacher for member in members},
     }
