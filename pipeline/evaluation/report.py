@@ -2,10 +2,10 @@
 
 import random
 from collections.abc import Sequence
-from dataclasses import asdict
 from pathlib import Path
 
-from mtgraph.pipeline.evaluation.metrics import Scores
+from mtgraph.pipeline.evaluation.bootstrap import estimate, signature
+from mtgraph.pipeline.evaluation.metrics import Scores, metrics_for
 from mtgraph.pipeline.io.corpus import Pair
 from mtgraph.pipeline.io.files import write_json, write_text
 from mtgraph.pipeline.spec.artifacts import METRICS_FILE, TRANSLATIONS
@@ -17,7 +17,7 @@ _READABLE_CHARACTERS = range(20, 121)
 
 
 def write_report(
-    output: Path, pairs: Sequence[Pair], translations: Sequence[str], scores: Scores
+    output: Path, pairs: Sequence[Pair], translations: Sequence[str], scores: Scores, language: str
 ) -> None:
     # Drawn by the source's length alone, never by how well a line came out.
     lines = [n for n, pair in enumerate(pairs) if len(pair[0]) in _READABLE_CHARACTERS]
@@ -27,5 +27,17 @@ def write_report(
         for n in sorted(random.Random(1).sample(lines, min(_SAMPLES, len(lines))))
     ]
     write_text(output / TRANSLATIONS, "".join(f"{line}\n" for line in translations))
-    record = {"format": FORMAT, **asdict(scores), "lines": len(pairs), "samples": samples}
+    metrics = metrics_for([reference for _, reference in pairs], language)
+    record = {
+        "format": FORMAT,
+        "bleu": scores.bleu,
+        "chrf": scores.chrf,
+        "intervals": {
+            name: estimate(metric, translations).interval(0, 100)
+            for name, metric in metrics.items()
+        },
+        "signatures": {name: signature(metric) for name, metric in metrics.items()},
+        "lines": len(pairs),
+        "samples": samples,
+    }
     write_json(output / METRICS_FILE, record)

@@ -1,0 +1,70 @@
+"""sacreBLEU's bootstrap: confidence intervals, and significance between two systems.
+
+The statistics, scores and tests are sacreBLEU's, and so are the resamples. They are drawn here, one
+at a time: sacreBLEU takes its seed from the environment and holds all of them at once, which
+costs 80 kB per line of the test set.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+from sacrebleu.metrics.base import Metric
+from sacrebleu.significance import _compute_p_value, estimate_ci
+
+# The defaults of sacreBLEU's command line.
+_RESAMPLES = 1000
+_SEED = 12345
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A score on the test set, and on each resample of it."""
+
+    score: float
+    resampled: NDArray[np.float64]
+    lines: int
+
+    def interval(self, lowest: float = -np.inf, highest: float = np.inf) -> list[float]:
+        mean, margin = estimate_ci(self.resampled)
+        return np.clip([mean - margin, mean + margin], lowest, highest).tolist()
+
+
+def _resamples(lines: int) -> Iterator[NDArray[np.int64]]:
+    """The same for every system, which is what pairs them."""
+    generator = np.random.default_rng(_SEED)
+    return (generator.choice(lines, size=lines) for _ in range(_RESAMPLES))
+
+
+def estimate(metric: Metric, translations: Sequence[str]) -> Estimate:
+    """`metric` holds the references."""
+    counts = np.array(metric._extract_corpus_statistics(translations, None))
+
+    def score_of(lines: NDArray[np.int64]) -> float:
+        return metric._compute_score_from_stats(lines.sum(0).tolist()).score
+
+    resampled = [score_of(counts[lines]) for lines in _resamples(len(counts))]
+    return Estimate(score_of(counts), np.array(resampled), len(counts))
+
+
+def estimate_mean(scores: Sequence[float]) -> Estimate:
+    array = np.array(scores)
+    resampled = [array[lines].mean() for lines in _resamples(len(array))]
+    return Estimate(float(array.mean()), np.array(resampled), len(array))
+
+
+def signature(metric: Metric) -> str:
+    signed = metric.get_signature()
+    signed.update("bs", _RESAMPLES)
+    signed.update("seed", _SEED)
+    return str(signed)
+
+
+def p_value(baseline: Estimate, system: Estimate) -> float:
+    # sacreBLEU counts the resamples that stray by more than the real gap. With identical systems
+    # or a test set of one line none strays at all, which it would report as p = 0.001.
+    if system.score == baseline.score or system.lines == 1:
+        return 1.0
+    gaps = np.abs(system.resampled - baseline.resampled)
+    return _compute_p_value(gaps - gaps.mean(), abs(system.score - baseline.score))

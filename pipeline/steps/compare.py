@@ -1,0 +1,40 @@
+"""Test every pair of systems for a significant difference on one test set."""
+
+import argparse
+from pathlib import Path
+
+from mtgraph.pipeline.evaluation.comparison import compare
+from mtgraph.pipeline.evaluation.reading import read_test_set, read_translations
+from mtgraph.pipeline.io.files import write_json
+from mtgraph.pipeline.io.logs import log
+from mtgraph.pipeline.spec.artifacts import COMPARISON_FILE
+from mtgraph.pipeline.spec.errors import UsageError
+
+
+def add_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--test", type=Path, required=True)
+    parser.add_argument("--systems", type=Path, required=True, help="holds evaluations 1, 2, ...")
+    parser.add_argument("--names", required=True, help="the systems' names, with commas between")
+
+
+def run(options: argparse.Namespace) -> None:
+    names = options.names.split(",")
+    folders = sum(path.is_dir() for path in options.systems.iterdir())
+    if not all(names) or not 2 <= len(set(names)) == len(names) == folders:
+        raise UsageError(
+            f"--names is '{options.names}', and {options.systems} holds {folders} systems. "
+            "Give two systems or more, and a different name for each."
+        )
+    pairs = read_test_set(options.test, options.src, options.trg)
+    systems = {
+        name: read_translations(options.systems / str(number), len(pairs))
+        for number, name in enumerate(names, 1)
+    }
+    comparison = compare(systems, [reference for _, reference in pairs], options.trg)
+    write_json(options.output / COMPARISON_FILE, comparison)
+    for pair in comparison["pairs"]:
+        results = ", ".join(
+            f"{label} {pair[name]['difference']:+.2f} (p = {pair[name]['p']:.3f})"
+            for name, label in (("bleu", "BLEU"), ("chrf", "chrF"))
+        )
+        log.info(f"{pair['system']} against {pair['baseline']}: {results}")
