@@ -2,14 +2,15 @@
 
 import importlib.metadata
 from pathlib import Path
+from typing import Any
 
 from taskgraph.transforms.base import TransformConfig, TransformSequence
 
 from mtgraph.config import TrainingConfig
-from mtgraph.config.datasets import ROLES, Dataset
+from mtgraph.config.datasets import Dataset
 from mtgraph.config.locations import to_url
 from mtgraph.graph.parameters import training_config
-from mtgraph.pipeline.spec import catalogs
+from mtgraph.pipeline.spec import catalogs, providers
 from mtgraph.pipeline.spec.artifacts import INPUT_FOLDER
 from mtgraph.pipeline.spec.errors import UsageError
 from mtgraph.transforms import Task, Tasks, Transformed
@@ -20,16 +21,18 @@ transforms = TransformSequence()
 @transforms.add
 def choose_importer(config: TransformConfig, tasks: Tasks) -> Transformed:
     training = training_config(config.params)
-    roles = {role: set(training.datasets(role)) for role in ROLES}
     for task in tasks:
-        dataset = Dataset.from_name(task["attributes"]["dataset-name"])
-        if dataset.package:
+        attributes = task["attributes"]
+        dataset = Dataset.from_name(attributes["dataset-name"])
+        languages = list(dict.fromkeys((attributes["src"], attributes["trg"])))
+        if dataset.importer in providers.PROVIDERS:
+            _import_provider(task, dataset, training)
+        elif dataset.package:
             _import_package(task, dataset.package)
         elif dataset.importer == "gettext":
-            _import_catalog_folder(task, dataset, training)
+            _import_catalog_folder(task, dataset, languages)
         else:
-            _import_files(task, dataset, training)
-        task["outputs"] = [f"{role}-set" for role in ROLES if dataset in roles[role]]
+            _import_files(task, dataset, languages)
         yield task
 
 
@@ -38,12 +41,31 @@ def _mount(task: Task, name: str, location: str) -> None:
     task.setdefault("worker", {}).setdefault("mounts", []).append(mount)
 
 
-def _import_files(task: Task, dataset: Dataset, training: TrainingConfig) -> None:
-    sides = {"source": dataset.side(training.src), "target": dataset.side(training.trg)}
+def _import_provider(task: Task, dataset: Dataset, training: TrainingConfig) -> None:
+    options: dict[str, Any] = {"importer": dataset.importer, "dataset": dataset.location}
+    if dataset.importer == "hplt":
+        role, experiment = task["attributes"]["mono"], training.experiment
+        score = experiment.get("hplt-min-doc-score", {}).get(role)
+        if dataset.location != providers.HPLT_UNSCORED:
+            options["min-doc-score"] = providers.HPLT_MIN_DOC_SCORE if score is None else score
+        caps = experiment.get(f"mono-max-sentences-{role.removeprefix('mono-')}", {})
+        if cap := caps.get("per-dataset") or caps.get("total"):
+            options["max-sentences"] = cap
+    if providers.PROVIDERS[dataset.importer].needs_extra:
+        task["attributes"]["extra"] = providers.EXTRA
+    task["step"] = {"name": "import-provider", "options": options}
+
+
+def _import_files(task: Task, dataset: Dataset, languages: list[str]) -> None:
+    locations = map(dataset.side, languages[:1] if dataset.table else languages)
+    sides = dict(zip(("source", "target"), locations, strict=False))
     for side, location in sides.items():
         _mount(task, side, location)
-    names = {f"{side}-name": location for side, location in sides.items()}
-    task["step"] = {"name": "import-files", "reporting": names}
+    task["step"] = {
+        "name": "import-files",
+        "options": {"format": dataset.table} if dataset.table else {},
+        "reporting": {f"{side}-name": location for side, location in sides.items()},
+    }
 
 
 def _import_package(task: Task, name: str) -> None:
@@ -61,7 +83,7 @@ def _import_package(task: Task, name: str) -> None:
     task["step"] = {"name": "import-gettext", "options": {"package": f"{package}=={version}"}}
 
 
-def _import_catalog_folder(task: Task, dataset: Dataset, training: TrainingConfig) -> None:
+def _import_catalog_folder(task: Task, dataset: Dataset, languages: list[str]) -> None:
     folder = Path(dataset.location)
     found = {
         path.relative_to(folder).as_posix(): path
@@ -70,9 +92,9 @@ def _import_catalog_folder(task: Task, dataset: Dataset, training: TrainingConfi
     }
     if not found:
         raise UsageError(f"{folder} holds no .po or .mo catalog. Check the path.")
-    languages = [code for code in (training.src, training.trg) if not catalogs.is_english(code)]
-    chosen = [catalogs.catalogs_by_path(found, language) for language in languages]
+    others = [code for code in languages if not catalogs.is_english(code)]
+    chosen = [catalogs.catalogs_by_path(found, language) for language in others]
     # Where paths do not tell a language, the step reads every catalog's header.
-    for name in sorted(set().union(*chosen)) if all(chosen) else found:
+    for name in sorted(set().union(*chosen)) if chosen and all(chosen) else found:
         _mount(task, f"catalogs/{name}", str(found[name]))
     task["step"] = {"name": "import-gettext", "reporting": {"name": dataset.location}}

@@ -3,7 +3,7 @@
 import importlib.metadata
 import re
 import struct
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 from pathlib import Path, PurePosixPath
 
 import polib
@@ -58,6 +58,26 @@ def catalog_pairs(files: Mapping[str, Path], src: str, trg: str, origin: str) ->
                 yield sources[key], text
 
 
+def catalog_texts(files: Mapping[str, Path], language: str, origin: str) -> Iterator[str]:
+    """One language's messages. English is every catalog's source text, each message once."""
+    if not catalogs.is_english(language):
+        yield from (text for _, _, text in _messages(files, language, origin))
+        return
+    seen = set[str]()
+    for name in sorted(files):
+        if not _is_compiled_copy(name, files):
+            for entry in _read(files[name], f"{origin}: {name}"):
+                for _, english, _ in _forms(entry):
+                    if english not in seen:
+                        seen.add(english)
+                        yield english
+
+
+def _is_compiled_copy(name: str, names: Container[str]) -> bool:
+    """A .mo is compiled from the .po beside it, and has lost the comments."""
+    return name.endswith(".mo") and str(PurePosixPath(name).with_suffix(".po")) in names
+
+
 def _messages(
     files: Mapping[str, Path], language: str, origin: str
 ) -> Iterator[tuple[Key, str, str]]:
@@ -68,8 +88,7 @@ def _messages(
             f"by path ({language}/LC_MESSAGES/*.po, {language}.po) or by their Language header."
         )
     for name in names:
-        # A .mo is compiled from the .po beside it, and has lost the comments.
-        if name.endswith(".mo") and str(PurePosixPath(name).with_suffix(".po")) in names:
+        if _is_compiled_copy(name, names):
             continue
         catalog = _read(files[name], f"{origin}: {name}")
         stated = catalog.metadata.get("Language", "")

@@ -1,22 +1,48 @@
-"""Import a corpus from two line-aligned files."""
+"""Import two line-aligned files, one TSV, TMX or JSON Lines file, or monolingual text."""
 
 import argparse
 from pathlib import Path
 
-from mtgraph.pipeline.data.importing import import_pairs
-from mtgraph.pipeline.data.statistics import Statistics
-from mtgraph.pipeline.io.corpus import pair_files, read_pairs, write_pairs
+from mtgraph.pipeline.data.importing import Import
+from mtgraph.pipeline.io.corpus import read_pairs
+from mtgraph.pipeline.io.lines import read_lines
+from mtgraph.pipeline.spec.errors import UsageError
+from mtgraph.pipeline.spec.tables import TABLE_FORMATS
 
 
 def add_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--source", type=Path, required=True, help="the first or only file")
+    second = parser.add_mutually_exclusive_group()
+    second.add_argument("--target", type=Path)
+    second.add_argument("--format", choices=TABLE_FORMATS, help="for what is not plain lines")
     for side in ("source", "target"):
-        parser.add_argument(f"--{side}", type=Path, required=True)
         parser.add_argument(f"--{side}-name", help="what messages call the file")
 
 
 def run(options: argparse.Namespace) -> None:
-    names = options.source_name or str(options.source), options.target_name or str(options.target)
-    pairs, statistics = read_pairs((options.source, options.target), names, vet=True), Statistics()
-    files = pair_files(options.output, options.src, options.trg)
-    write_pairs(files, import_pairs(pairs, names, statistics))
-    statistics.publish(options.output, names[0])
+    name, output = options.source_name or str(options.source), options.output
+    job = Import(name, options.src, options.trg)
+    if job.mono and (options.target or options.format == "tsv"):
+        raise UsageError("Text in one language has no second side. Check --src and --trg.")
+    if options.format:
+        _import_table(job, options.source, options.format, output)
+    elif job.mono:
+        job.publish(zip(read_lines(options.source, name, vet=True)), output)
+    elif options.target:
+        names = name, options.target_name or str(options.target)
+        job.publish(read_pairs((options.source, options.target), names, vet=True), output, names)
+    else:
+        raise UsageError("Two languages need --target or --format.")
+
+
+def _import_table(job: Import, path: Path, stated: str, output: Path) -> None:
+    # Imported here, since plain files need no language data.
+    from mtgraph.pipeline.data.tables import jsonl_rows, tsv_rows
+    from mtgraph.pipeline.data.tmx import tmx_rows
+
+    if stated == "tmx":
+        job.publish(tmx_rows(path, job), output, place="unit")
+    else:
+        rows = tsv_rows if stated == "tsv" else jsonl_rows
+        lines = read_lines(path, job.name, vet=True)
+        job.publish(rows(lines, job), output, place="text line" if job.mono else "line")

@@ -1,12 +1,16 @@
 """Import a corpus from the gettext catalogs of a folder or an installed package."""
 
 import argparse
+from collections.abc import Iterable
 from pathlib import Path
 
-from mtgraph.pipeline.data.catalogs import catalog_pairs, folder_catalogs, package_catalogs
-from mtgraph.pipeline.data.importing import import_pairs
-from mtgraph.pipeline.data.statistics import Statistics
-from mtgraph.pipeline.io.corpus import pair_files, write_pairs
+from mtgraph.pipeline.data.catalogs import (
+    catalog_pairs,
+    catalog_texts,
+    folder_catalogs,
+    package_catalogs,
+)
+from mtgraph.pipeline.data.importing import Import, Row
 
 
 def add_options(parser: argparse.ArgumentParser) -> None:
@@ -22,8 +26,9 @@ def run(options: argparse.Namespace) -> None:
         files = package_catalogs(package, version)
     else:
         files = folder_catalogs(options.catalogs)
-    name, statistics = options.name or options.package or str(options.catalogs), Statistics()
-    pairs = catalog_pairs(files, options.src, options.trg, name)
-    outputs = pair_files(options.output, options.src, options.trg)
-    write_pairs(outputs, import_pairs(pairs, (name, name), statistics))
-    statistics.publish(options.output, name)
+    job = Import(options.name or options.package or str(options.catalogs), options.src, options.trg)
+    if job.mono:
+        rows: Iterable[Row] = zip(catalog_texts(files, options.src, job.name))
+    else:
+        rows = catalog_pairs(files, options.src, options.trg, job.name)
+    job.publish(rows, options.output, place="message")
