@@ -4,6 +4,7 @@ Scalars stay text, so that `no` remains Norwegian; the schema gives each its typ
 builds an object.
 """
 
+import contextlib
 import re
 from collections.abc import Mapping
 from pathlib import Path
@@ -26,6 +27,17 @@ _NULL_TAG, _MERGE_TAG = "tag:yaml.org,2002:null", "tag:yaml.org,2002:merge"
 
 class FromEnvironment(str):
     """Text that an environment variable had a part in."""
+
+
+def _parse(text: str) -> yaml.Node | None:
+    if yaml.__with_libyaml__:
+        # libyaml scans several times as fast. Python composes, since C has no recursion limit.
+        reader = type("Reader", (yaml.composer.Composer, yaml.CSafeLoader), {})()
+        yaml.CSafeLoader.__init__(reader, text)
+        # Python's scanner says better what is wrong.
+        with contextlib.suppress(yaml.YAMLError):
+            return reader.get_single_node()
+    return yaml.compose(text, yaml.SafeLoader)
 
 
 class Document:
@@ -62,7 +74,7 @@ class Document:
 
     def _compose(self, text: str) -> yaml.Node | None:
         try:
-            return yaml.compose(text, yaml.SafeLoader)
+            return _parse(text)
         except yaml.MarkedYAMLError as error:
             mark = error.problem_mark or error.context_mark
             cause = ", ".join(filter(None, (error.context, error.problem)))

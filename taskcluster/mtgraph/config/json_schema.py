@@ -14,7 +14,8 @@ _VALUE = {"type": [*_SCALAR, "array"], "items": {"type": _SCALAR}}
 
 
 def config_json_schema() -> dict[str, Any]:
-    schema = _convert(accepted_keys()) | {"type": "object", "required": ["experiment"]}
+    schema = _convert(accepted_keys())
+    schema.update(type="object", required=["experiment"])
     experiment = schema["properties"]["experiment"]
     experiment["required"] = ["src", "trg"]
     for side in ("src", "trg"):  # Older configs give one number.

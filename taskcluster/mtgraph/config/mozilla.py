@@ -4,6 +4,7 @@ Keys move and names change here; values are left for the schema to judge. Nothin
 without a warning.
 """
 
+import functools
 from pathlib import Path
 from typing import Any
 
@@ -63,6 +64,7 @@ def accepted_keys() -> Shape:
     return _with_mozillas(_our_keys())
 
 
+@functools.cache
 def _our_keys() -> Shape:
     return shape_of(config_schema(Path()))
 
