@@ -4,19 +4,24 @@ Both sequences work in any Taskgraph project whose parameters hold a `training_c
 before the transforms that build task definitions; docs/pretrained-models.md has an example.
 """
 
-from collections.abc import Mapping
+import functools
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
 from taskgraph.transforms.base import TransformConfig, TransformSequence
 from taskgraph.util.workertypes import worker_type_implementation
 
-from mtgraph.config import schema
-from mtgraph.config.locations import is_remote
+from mtgraph.config.consistency import ensemble_problem
+from mtgraph.config.problems import InvalidConfig
+from mtgraph.config.schema import pretrained_schema
+from mtgraph.config.validation import validate
 from mtgraph.graph.hashing import content_identity
-from mtgraph.graph.model_sources import open_source
+from mtgraph.graph.model_sources import is_local, open_source
+from mtgraph.graph.opusmt import find_opus_mt_files
 from mtgraph.graph.pretrained import ModelFiles, ModelRequest, find_model_files
 from mtgraph.graph.unfinished import open_newest_model
+from mtgraph.pipeline.spec import opusmt
 from mtgraph.pipeline.spec.artifacts import PRETRAINED_FOLDER
 from mtgraph.pipeline.spec.errors import UsageError
 from mtgraph.pipeline.spec.settings import METRICS
@@ -43,7 +48,7 @@ def add_pretrained_model_mounts(config: TransformConfig, tasks: Tasks) -> Transf
     """Mount the model that the config names for this kind, and prune what it makes needless.
 
     Member N of an ensemble (the attribute `member`, else the Nth task) takes address N. The
-    attribute `pretrained` tells later transforms the mode and what was mounted.
+    attribute `pretrained` tells later transforms the mode, the type and what was mounted.
     """
     entry = _entry(config, config.kind)
     if entry is None:
@@ -51,17 +56,14 @@ def add_pretrained_model_mounts(config: TransformConfig, tasks: Tasks) -> Transf
         return
     urls = entry["urls"]
     members = _experiment(config).get("teacher-ensemble", 1) if config.kind == _ENSEMBLE_KIND else 1
-    if problem := schema.ensemble_problem(config.kind, len(urls), int(members)):
+    if problem := ensemble_problem(config.kind, len(urls), int(members)):
         raise UsageError(str(problem))
-    request = _request(config, entry)
-    locate = open_newest_model if request.split_vocabulary is None else open_source
-    sources = {url: locate(url) for url in set(urls)}
+    find_files = _finder(config, entry)
     for position, task in enumerate(tasks):
         _check_worker(config, task)
         member = task.setdefault("attributes", {}).get("member", position % len(urls) + 1)
-        files = find_model_files(sources[urls[int(member) - 1]], request)
-        _prune(config, task, request.mode)
-        _mount(task, files, request.mode)
+        _prune(config, task, entry["mode"])
+        _mount(task, find_files(urls[int(member) - 1]), entry)
         yield task
 
 
@@ -86,12 +88,27 @@ def _pretrained_models(config: TransformConfig) -> Mapping[str, Any]:
 def _entry(config: TransformConfig, kind: str) -> dict[str, Any] | None:
     if kind not in _pretrained_models(config):
         return None
+    entry = _pretrained_models(config)[kind]
+    model_type = entry.get("type") if isinstance(entry, Mapping) else None
     try:
-        return schema.validate(
-            schema.pretrained_schema(Path.cwd()), _pretrained_models(config)[kind]
-        )
-    except schema.InvalidConfig as error:
+        return validate(pretrained_schema(Path.cwd(), model_type), entry)
+    except InvalidConfig as error:
         raise UsageError(f"experiment.pretrained-models.{kind}: {error}") from None
+
+
+def _finder(config: TransformConfig, entry: Mapping[str, Any]) -> Callable[[str], ModelFiles]:
+    request, token = _request(config, entry), entry.get("target-token")
+    place = f"experiment.pretrained-models.{config.kind}"
+    if entry.get("type") != opusmt.TYPE:
+        if token:
+            raise UsageError(f"{place}: target-token applies only with `type: opusmt`. Remove it.")
+        locate = open_newest_model if request.split_vocabulary is None else open_source
+        return functools.cache(lambda url: find_model_files(locate(url), request))
+    try:
+        token = token and opusmt.target_token(token)
+    except ValueError as error:
+        raise UsageError(f"{place}.target-token: {error}") from None
+    return functools.cache(lambda url: find_opus_mt_files(url, request, token))
 
 
 def _request(config: TransformConfig, entry: Mapping[str, Any]) -> ModelRequest:
@@ -102,8 +119,9 @@ def _request(config: TransformConfig, entry: Mapping[str, Any]) -> ModelRequest:
     split = None
     if "vocab" in entry:
         split = entry["vocab"] == "split"
-    elif config.params.get("offline") and any(map(is_remote, entry["urls"])):
-        split = bool(experiment.get("spm-vocab-split"))
+    elif config.params.get("offline") and not all(map(is_local, entry["urls"])):
+        # Few OPUS-MT models have two word lists, whatever the config would have built.
+        split = entry.get("type") != opusmt.TYPE and bool(experiment.get("spm-vocab-split"))
     return ModelRequest(entry["mode"], src, trg, experiment.get("best-model", METRICS[0]), split)
 
 
@@ -146,13 +164,15 @@ def _prune(config: TransformConfig, task: Task, mode: str) -> None:
             task["cache"]["digest-data"] = []
 
 
-def _mount(task: Task, files: ModelFiles, mode: str) -> None:
+def _mount(task: Task, files: ModelFiles, entry: Mapping[str, Any]) -> None:
+    mode = entry["mode"]
     task["worker"]["mounts"] += [
         {"file": f"{PRETRAINED_FOLDER}/{name}", "content": {"url": url}}
         for name, url in files.urls.items()
     ]
     task["attributes"]["pretrained"] = {
         "mode": mode,
+        "type": entry.get("type", "default"),
         "weights": files.weights,
         "vocabulary": files.vocabulary,
         "sha256": files.sha256,
@@ -162,6 +182,7 @@ def _mount(task: Task, files: ModelFiles, mode: str) -> None:
         task["cache"]["digest-data"] = [
             *task["cache"].get("digest-data", []),
             mode,
+            *([entry["target-token"]] if "target-token" in entry else []),
             *(content_identity(url, files.sha256.get(name)) for name, url in files.urls.items()),
         ]
 

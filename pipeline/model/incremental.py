@@ -1,11 +1,11 @@
-"""Run the decoder one token at a time, with a key-value cache."""
+"""Run the decoder one token at a time, with a cache of keys and values, or of SSRU cells."""
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 
 from mtgraph.pipeline.model.packing import Packed
-from mtgraph.pipeline.model.transformer import Transformer
+from mtgraph.pipeline.model.transformer import Attention, Transformer
 
 
 class IncrementalDecoder:
@@ -31,11 +31,16 @@ class IncrementalDecoder:
         model = self._model
         position = model.positions(self._position + 1)[self._position]
         if tokens is None:
-            embedded = position.expand(len(self._key_mask), -1)
+            embedded = (model.first_input() + position).expand(len(self._key_mask), -1)
         else:
             embedded = model.embed("decoder", tokens) + position
         self._position += 1
-        attentions = {"self": self._attend_to_prefix, "context": self._attend_to_source}
+        history: dict[str, Attention] = (
+            {"rnn": self._recur}
+            if model.architecture.has_ssru
+            else {"self": self._attend_to_prefix}
+        )
+        attentions = {**history, "context": self._attend_to_source}
         return model.logits(model.stack("decoder", embedded, attentions)).log_softmax(dim=1)
 
     def keep(self, rows: Tensor, sentences: Tensor | None) -> None:
@@ -46,6 +51,13 @@ class IncrementalDecoder:
             self._key_mask = self._key_mask.index_select(0, sentences)
             for cached in self._source.values():
                 cached[:] = [tensor.index_select(0, sentences) for tensor in cached]
+
+    def _recur(self, block: str, rows: Tensor) -> Tensor:
+        gates, cells = self._model.ssru_terms(block, rows)
+        if block in self._prefix:
+            cells = cells.addcmul(gates, self._prefix[block][0])
+        self._prefix[block] = [cells]
+        return cells.relu().to(rows.dtype)
 
     def _attend_to_prefix(self, block: str, rows: Tensor) -> Tensor:
         queries, *cached = (

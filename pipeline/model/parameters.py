@@ -42,6 +42,13 @@ class ParameterLayout:
     def split(self, row: Tensor) -> dict[str, Array]:
         return {name: view.numpy() for name, view in self.views(row.cpu()).items()}
 
+    def clear_padding(self, row: Tensor) -> Tensor:
+        """Marian leaves the gaps between parameters uninitialized, so they may hold NaN."""
+        ends = [*list(self._offsets.values())[1:], self.length]
+        for (name, shape), end in zip(self.shapes.items(), ends, strict=True):
+            row[self._offsets[name] + math.prod(shape) : end] = 0
+        return row
+
     def initialize(self, seed: int) -> Tensor:
         generator = torch.Generator().manual_seed(seed)
         row = torch.zeros(self.length)

@@ -11,14 +11,15 @@ from torch.nn import functional
 
 from mtgraph.pipeline.model.dropout import NO_DROPOUT, Dropout
 from mtgraph.pipeline.model.packing import Packed
+from mtgraph.pipeline.model.recurrence import scan
 from mtgraph.pipeline.spec.architecture import Architecture
 from mtgraph.pipeline.store import layout
 from mtgraph.pipeline.store.weights import Weights
 
 # Takes a block's name and its input rows; gives the attended rows, before the output projection.
+# An SSRU takes the place of the decoder's self-attention, under the name "rnn".
 Attention = Callable[[str, Tensor], Tensor]
 
-_NORM_EPSILON = 1e-6
 _ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
     "relu": torch.relu_,
     "swish": functional.silu,
@@ -27,9 +28,11 @@ _ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
 
 
 @functools.lru_cache(maxsize=16)
-def _position_table(length: int, width: int, device: torch.device) -> Tensor:
+def _position_table(length: int, width: int, marian: bool, device: torch.device) -> Tensor:
     half = width // 2
-    frequencies = torch.exp(torch.arange(half) * -(math.log(10000) / (half - 1)))
+    frequencies = torch.exp(
+        torch.arange(half) * -(math.log(10000) / (half - 1 if marian else half))
+    )
     angles = torch.arange(length)[:, None] * frequencies
     return torch.cat([angles.sin(), angles.cos()], dim=1).to(device)
 
@@ -76,12 +79,14 @@ class Transformer:
         def attend_to_source(block: str, rows: Tensor) -> Tensor:
             return self._attend(block, rows, target, memory, source, source.key_mask)
 
-        # Each sentence starts from a zero vector; Marian has no start token.
-        previous = self.embed("decoder", target.tokens.roll(1)) * (target.positions > 0)[:, None]
+        def recur(block: str, rows: Tensor) -> Tensor:
+            return scan(*self.ssru_terms(block, rows), target).relu().to(self.dtype)
+
+        previous = self.embed("decoder", target.tokens.roll(1))
+        previous = torch.where((target.positions > 0)[:, None], previous, self.first_input())
         embedded = previous + self.positions(target.longest)[target.positions]
-        return self.stack(
-            "decoder", embedded, {"self": attend_to_prefix, "context": attend_to_source}
-        )
+        history = {"rnn": recur} if self.architecture.has_ssru else {"self": attend_to_prefix}
+        return self.stack("decoder", embedded, {**history, "context": attend_to_source})
 
     def logits(self, states: Tensor) -> Tensor:
         bias = None if self.output_bias is None else self.output_bias[0]
@@ -91,14 +96,27 @@ class Transformer:
         table = self.parameters[layout.embedding_name(self.architecture, side)]
         return functional.embedding(tokens, table) * math.sqrt(self.architecture.dim_emb)
 
+    def first_input(self) -> Tensor:
+        """What the decoder reads in place of an embedded start token, as one row."""
+        width = self.architecture.dim_emb
+        if self.architecture.follows_marian:
+            return self.output_weight.new_zeros(1, width)
+        return self.parameters[layout.DECODER_START] * math.sqrt(width)
+
     def positions(self, length: int) -> Tensor:
         """At least `length` position vectors."""
         rounded = max(256, 1 << length.bit_length())
-        return _position_table(rounded, self.architecture.dim_emb, self.device)
+        shape = self.architecture
+        return _position_table(rounded, shape.dim_emb, shape.follows_marian, self.device)
 
     def project(self, block: str, letter: str, rows: Tensor) -> Tensor:
         weight, bias = self._cast(f"{block}_W{letter}"), self._cast(f"{block}_b{letter}")
         return torch.addmm(bias, rows, weight)
+
+    def ssru_terms(self, block: str, rows: Tensor) -> tuple[Tensor, Tensor]:
+        """How much of the previous cell each row keeps, and what it adds. Cells are float32."""
+        gates = self.project(block, "f", rows).float().sigmoid()
+        return gates, (1 - gates) * (rows @ self._cast(f"{block}_W")).float()
 
     def stack(self, side: str, embedded: Tensor, attentions: Mapping[str, Attention]) -> Tensor:
         """Run one side's layers. Training and step-wise decoding differ only in `attentions`."""
@@ -108,7 +126,11 @@ class Transformer:
         )
         for layer in range(1, (shape.enc_depth if side == "encoder" else shape.dec_depth) + 1):
             for kind, attend in attentions.items():
-                rows = self._residual(f"{side}_l{layer}_{kind}", "Wo", attend, "o", rows)
+                block = f"{side}_l{layer}_{kind}"
+                if kind == "rnn":
+                    rows = self._recurrent(block, attend, rows)
+                else:
+                    rows = self._residual(block, "Wo", attend, "o", rows)
             rows = self._residual(f"{side}_l{layer}_ffn", "ffn", self._expand, "2", rows)
         return self._process(shape.transformer_postprocess_top, f"{side}_top", rows)
 
@@ -120,6 +142,11 @@ class Transformer:
         inner = body(block, self._process(shape.transformer_preprocess, prefix, rows, "_pre"))
         branch = self.project(block, last, inner)
         return self._process(shape.transformer_postprocess, prefix, branch, skipped=rows)
+
+    def _recurrent(self, block: str, body: Attention, rows: Tensor) -> Tensor:
+        shape = self.architecture
+        branch = body(block, self._process(shape.transformer_preprocess, block, rows, "_pre"))
+        return self._process(shape.transformer_postprocess, f"{block}_ffn", branch, skipped=rows)
 
     def _process(
         self, steps: str, prefix: str, rows: Tensor, suffix: str = "", skipped: Tensor | float = 0
@@ -133,7 +160,8 @@ class Transformer:
             else:
                 scale = self._cast(f"{prefix}_ln_scale{suffix}").view(-1)
                 bias = self._cast(f"{prefix}_ln_bias{suffix}").view(-1)
-                rows = functional.layer_norm(rows, scale.shape, scale, bias, _NORM_EPSILON)
+                epsilon = self.architecture.norm_epsilon
+                rows = functional.layer_norm(rows, scale.shape, scale, bias, epsilon)
         return rows
 
     def _expand(self, block: str, rows: Tensor) -> Tensor:

@@ -28,6 +28,9 @@ class Architecture(Settings):
     tied_embeddings_src: bool = setting(boolean, False)
     tied_embeddings_all: bool = setting(boolean, False)
     output_omit_bias: bool = setting(boolean, False)
+    # Not Marian's option. Hugging Face's transformers computes a Marian model with other position
+    # frequencies, another layer-norm epsilon and a learnt first decoder input.
+    dialect: str = setting(choice("marian", "transformers"), "marian")
 
     def __post_init__(self) -> None:
         check_width(self.dim_emb, self.transformer_heads)
@@ -35,6 +38,14 @@ class Architecture(Settings):
     @property
     def has_ssru(self) -> bool:
         return self.transformer_decoder_autoreg == "rnn"
+
+    @property
+    def follows_marian(self) -> bool:
+        return self.dialect == "marian"
+
+    @property
+    def norm_epsilon(self) -> float:
+        return 1e-6 if self.follows_marian else 1e-5
 
     @property
     def shares_embeddings(self) -> bool:

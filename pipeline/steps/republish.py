@@ -1,12 +1,19 @@
 """Check a pretrained model, and publish it as this task's own."""
 
 import argparse
+import dataclasses
+from pathlib import Path
 
 from mtgraph.pipeline.io.files import copy_file
 from mtgraph.pipeline.io.logs import log
-from mtgraph.pipeline.spec.artifacts import MANIFEST
+from mtgraph.pipeline.spec import artifacts, opusmt
 from mtgraph.pipeline.steps.options import add_pretrained
-from mtgraph.pipeline.store.directory import open_model
+from mtgraph.pipeline.store.directory import (
+    Languages,
+    StoredModel,
+    open_model,
+    write_decoder_config,
+)
 from mtgraph.pipeline.store.integrity import verify_hashes, write_manifest
 
 
@@ -16,10 +23,21 @@ def add_options(parser: argparse.ArgumentParser) -> None:
 
 def run(options: argparse.Namespace) -> None:
     verify_hashes(options.pretrained, options.sha256)
-    model = open_model(options.pretrained / options.weights, (options.src, options.trg))
-    model.check_direction(options.src, options.trg)
-    for path in options.pretrained.iterdir():
-        if path.name != MANIFEST:
-            copy_file(path, options.output / path.name)
-    write_manifest(options.output, options.src, options.trg)
+    languages, mounted = (options.src, options.trg), sorted(options.pretrained.iterdir())
+    foreign = next((path for path in mounted if opusmt.is_mounted(path.name)), None)
+    model = open_model(foreign or options.pretrained / options.weights, languages)
+    model.check_direction(*languages)
+    if foreign:
+        _save_converted(model, options.output / options.weights, languages)
+    else:
+        for path in mounted:
+            if path.name != artifacts.MANIFEST:
+                copy_file(path, options.output / path.name)
+    write_manifest(options.output, *languages)
     log.info(f"Republished the pretrained model, with its weights in {options.weights}")
+
+
+def _save_converted(model: StoredModel, path: Path, languages: Languages) -> None:
+    dataclasses.replace(model.weights, languages=languages).save(path)
+    model.vocabularies.save(path.parent, *languages)
+    write_decoder_config(path, artifacts.vocabulary_files(*languages, split=True), model.decoding)

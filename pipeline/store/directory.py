@@ -1,4 +1,4 @@
-"""Open any model directory, mtgraph's or Marian's."""
+"""Open any model directory, mtgraph's or Marian's, or an OPUS-MT model."""
 
 import contextlib
 import re
@@ -10,10 +10,13 @@ from typing import Any
 import yaml
 
 from mtgraph.pipeline.io.files import write_text
+from mtgraph.pipeline.io.logs import log
 from mtgraph.pipeline.spec import artifacts
 from mtgraph.pipeline.spec.errors import MtgraphError
+from mtgraph.pipeline.spec.language_codes import plain_codes
 from mtgraph.pipeline.spec.settings import DecodingSettings
 from mtgraph.pipeline.store.integrity import read_manifest, verify_hashes
+from mtgraph.pipeline.store.opusmt.conversion import convert, is_opus_mt
 from mtgraph.pipeline.store.weights import Weights
 from mtgraph.pipeline.vocab.vocabulary import Vocabularies
 
@@ -41,8 +44,11 @@ class StoredModel:
 def open_model(location: Path, languages: Languages | None = None) -> StoredModel:
     """Open a model directory's best weights, or one weights file in it.
 
-    `languages` names the two files of a split vocabulary, where the caller knows them.
+    `languages` names the two files of a split vocabulary, where the caller knows them. An OPUS-MT
+    archive or folder is converted in memory.
     """
+    if is_opus_mt(location):
+        return _open_opus_mt(location, languages)
     path = _find_weights(location)
     folder = path.parent
     manifest = read_manifest(folder)
@@ -59,7 +65,9 @@ def open_model(location: Path, languages: Languages | None = None) -> StoredMode
     )
     listed = [str(name) for name in listed] if isinstance(listed, list) else []
     recorded = (manifest.src, manifest.trg) if manifest else weights.languages
-    recorded = recorded or _languages_in_names(listed)
+    named = _languages_in_names(listed)
+    if not recorded and named:
+        recorded = languages if languages and plain_codes(languages) == named else named
 
     source, target = _find_vocabularies(folder, languages or recorded, listed)
     verify(source, target)
@@ -98,8 +106,28 @@ def write_decoder_config(weights: Path, vocabulary: list[str], settings: Decodin
     write_text(path, yaml.safe_dump(config, sort_keys=False))
 
 
+def _open_opus_mt(location: Path, languages: Languages | None) -> StoredModel:
+    model = convert(location, languages[1] if languages else None)
+    recorded = None
+    if languages and model.languages:
+        # Its codes may be of another standard, or name groups. Only a language on the wrong side
+        # proves the direction wrong.
+        src, trg = plain_codes(languages)
+        if src != trg and (model.languages[0] == trg or model.languages[1] == src):
+            recorded = model.languages if len(set(model.languages)) == 2 else None
+        elif all(len(code) == 2 for code in model.languages) and model.languages != (src, trg):
+            log.warning(f"{location} was trained to translate {' to '.join(model.languages)}.")
+    decoding = _decoding_settings(model.decoding)
+    return StoredModel(location, model.weights, model.vocabularies, recorded, decoding)
+
+
 def _find_weights(location: Path) -> Path:
     if location.is_file():
+        if location.suffix == ".bin":
+            raise MtgraphError(
+                f"{location} is in Marian's binary format, as quantized models are, which mtgraph "
+                "lacks. Give the .npz model that it was made from."
+            )
         return location
     if not location.is_dir():
         raise MtgraphError(f"{location} does not exist. Give a model directory.")

@@ -9,6 +9,8 @@ Shape = tuple[int, int]
 
 OUTPUT_BIAS = "decoder_ff_logit_out_b"
 UNTIED_OUTPUT = "decoder_ff_logit_out_Wt"
+# The decoder's first input, before scaling. In Marian's dialect it is zero, and no parameter.
+DECODER_START = "decoder_start"
 
 # Marian starts every parameter on a 256-byte boundary of its optimizer's rows.
 _ALIGNMENT = 64
@@ -32,6 +34,8 @@ def parameter_shapes(architecture: Architecture, sizes: tuple[int, int]) -> dict
     }
     if not architecture.output_omit_bias:
         shapes[OUTPUT_BIAS] = (1, sizes[1])
+    if not architecture.follows_marian:
+        shapes[DECODER_START] = (1, width)
 
     def add_norm(prefix: str, operations: str, suffix: str = "") -> None:
         if "n" in operations:
@@ -43,17 +47,28 @@ def parameter_shapes(architecture: Architecture, sizes: tuple[int, int]) -> dict
         add_norm(f"{prefix}_{norm}", architecture.transformer_preprocess, "_pre")
         add_norm(f"{prefix}_{norm}", architecture.transformer_postprocess)
 
+    def add_ssru(prefix: str) -> None:
+        shapes[f"{prefix}_W"] = shapes[f"{prefix}_Wf"] = (width, width)
+        shapes[f"{prefix}_bf"] = (1, width)
+        add_norm(prefix, architecture.transformer_preprocess, "_pre")
+        add_norm(f"{prefix}_ffn", architecture.transformer_postprocess)
+
+    autoregression = "rnn" if architecture.has_ssru else "self"
     encoder_inner = architecture.transformer_dim_ffn
     decoder_inner = architecture.transformer_decoder_dim_ffn or encoder_inner
-    for side, depth, inner, attentions in (
+    for side, depth, inner, kinds in (
         ("encoder", architecture.enc_depth, encoder_inner, ["self"]),
-        ("decoder", architecture.dec_depth, decoder_inner, ["self", "context"]),
+        ("decoder", architecture.dec_depth, decoder_inner, [autoregression, "context"]),
     ):
         add_norm(f"{side}_emb", architecture.transformer_postprocess_emb, "_pre")
         add_norm(f"{side}_top", architecture.transformer_postprocess_top)
         for layer in range(1, depth + 1):
-            for kind in attentions:
-                add_block(f"{side}_l{layer}_{kind}", "Wo", dict.fromkeys("qkvo", (width, width)))
+            for kind in kinds:
+                block = f"{side}_l{layer}_{kind}"
+                if kind == "rnn":
+                    add_ssru(block)
+                else:
+                    add_block(block, "Wo", dict.fromkeys("qkvo", (width, width)))
             add_block(f"{side}_l{layer}_ffn", "ffn", {"1": (width, inner), "2": (inner, width)})
     return dict(sorted(shapes.items()))
 

@@ -1,5 +1,6 @@
 """Marian's npz container: float arrays, and text in arrays named `special:...`."""
 
+import io
 import json
 import zipfile
 import zlib
@@ -38,9 +39,10 @@ def pop_own_record(arrays: dict[str, Array], supported: int, path: Path) -> dict
     return record
 
 
-def read_arrays(path: Path) -> dict[str, Array]:
+def read_arrays(path: Path, content: bytes | None = None) -> dict[str, Array]:
+    """Given the file's `content`, `path` only names it in messages."""
     try:
-        with zipfile.ZipFile(path) as archive:
+        with zipfile.ZipFile(path if content is None else io.BytesIO(content)) as archive:
             return {
                 name.removesuffix(".npy"): np.lib.format.read_array(
                     archive.open(name), allow_pickle=False

@@ -21,7 +21,6 @@ _MARIAN_VERSION = "v1.12.42"
 # Marian's options of which mtgraph implements one value only.
 _FIXED_OPTIONS: dict[str, Any] = {
     "type": "transformer",
-    "transformer-decoder-autoreg": "self-attention",
     "transformer-ffn-depth": 2,
     "transformer-decoder-ffn-depth": 0,
     "transformer-no-projection": False,
@@ -34,6 +33,9 @@ _FIXED_OPTIONS: dict[str, Any] = {
     "right-left": False,
     "ulr": False,
 }
+# The same, for options that only an `rnn` decoder reads.
+_FIXED_SSRU_OPTIONS = {"layer-normalization": False, "transformer-rnn-projection": False}
+_MARIANS_DEFAULT_CELL = "gru"
 
 
 @dataclass(frozen=True)
@@ -53,9 +55,16 @@ class Weights:
         return source, target
 
     def marian_options(self) -> dict[str, Any]:
+        options = self.architecture.to_options()
+        if self.architecture.has_ssru:
+            options |= _FIXED_SSRU_OPTIONS
+        else:
+            del options["dec-cell"]
+        if self.architecture.follows_marian:
+            del options["dialect"]
         return {
             **_FIXED_OPTIONS,
-            **self.architecture.to_options(),
+            **options,
             "dim-vocabs": list(self.vocabulary_sizes),
             "version": _MARIAN_VERSION,
         }
@@ -74,14 +83,18 @@ class Weights:
 
     @classmethod
     def load(cls, path: Path) -> Self:
-        arrays = npz.read_arrays(path)
+        return cls.from_arrays(npz.read_arrays(path), path)
+
+    @classmethod
+    def from_arrays(cls, arrays: dict[str, npz.Array], path: Path) -> Self:
+        """The weights in an npz file's arrays. `path` names that file in messages."""
         record = npz.pop_own_record(arrays, FORMAT, path) or {}
         architecture = _read_architecture(arrays, path)
         if "decoder_ff_logit_out_W" in arrays:  # Older Marians store it the other way round.
             arrays[layout.UNTIED_OUTPUT] = arrays.pop("decoder_ff_logit_out_W").T
         return cls(
             architecture,
-            _checked_parameters(arrays, architecture, path),
+            checked_parameters(arrays, architecture, path),
             tuple(record["languages"]) if record.get("languages") else None,
             record.get("vocabularies"),
         )
@@ -111,10 +124,14 @@ def _read_architecture(arrays: Mapping[str, npz.Array], path: Path) -> Architect
         ) from None
     if options.get("transformer-decoder-ffn-depth") == _FIXED_OPTIONS["transformer-ffn-depth"]:
         del options["transformer-decoder-ffn-depth"]
-    if options.get("transformer-decoder-autoreg") != "rnn":
+    fixed = dict(_FIXED_OPTIONS)
+    if options.get("transformer-decoder-autoreg") == "rnn":
+        options.setdefault("dec-cell", _MARIANS_DEFAULT_CELL)
+        fixed |= _FIXED_SSRU_OPTIONS
+    else:
         options.pop("dec-cell", None)
     try:
-        for key, supported in _FIXED_OPTIONS.items():
+        for key, supported in fixed.items():
             if options.get(key) not in (supported, None):
                 raise ValueError(f"{key} is {options[key]!r}, and only {supported!r} is supported")
         return Architecture.from_options(options)
@@ -122,7 +139,7 @@ def _read_architecture(arrays: Mapping[str, npz.Array], path: Path) -> Architect
         raise MtgraphError(f"{path} has an architecture that mtgraph lacks: {error}") from None
 
 
-def _checked_parameters(
+def checked_parameters(
     arrays: Mapping[str, npz.Array], architecture: Architecture, path: Path
 ) -> dict[str, npz.Array]:
     source, target = (

@@ -13,12 +13,18 @@ from mtgraph.pipeline.io.files import write_bytes
 from mtgraph.pipeline.io.lines import to_segment
 from mtgraph.pipeline.spec.artifacts import vocabulary_files
 from mtgraph.pipeline.spec.errors import MtgraphError
+from mtgraph.pipeline.vocab import wire
+
+# An extension of SentencePiece's model message, which its own readers skip: a piece that starts
+# every line, such as a multilingual model's language token. It is the file's first field.
+PREFIX_FIELD = 200
 
 
 class Vocabulary:
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, content: bytes | None = None) -> None:
+        """Given the file's `content`, `path` only names it in messages."""
         self.path = path
-        self.content = path.read_bytes()
+        self.content = path.read_bytes() if content is None else content
         self._processor = sentencepiece.SentencePieceProcessor()
         try:
             self._processor.LoadFromSerializedProto(self.content)
@@ -30,6 +36,10 @@ class Vocabulary:
         self.unk_id: int = self._processor.unk_id()
         if self.eos_id < 0:
             raise MtgraphError(f"{path} has no end-of-sentence piece. Build it with --eos_id=0.")
+        number, piece = next(wire.fields(self.content))
+        self.prefix_ids: list[int] = (
+            [self._processor.piece_to_id(piece.decode())] if number == PREFIX_FIELD else []
+        )
 
     def __len__(self) -> int:
         return self._processor.get_piece_size()
@@ -50,8 +60,12 @@ class Vocabulary:
         return sorted({self.unk_id, *controls})
 
     def encode(self, lines: Sequence[str]) -> list[list[int]]:
-        """Each line's ids, ending with the end-of-sentence id."""
-        return self._processor.encode(list(lines), add_eos=True) if lines else []
+        """Each line's ids, ending with the end-of-sentence id. Any but a blank line's start with
+        `prefix_ids`."""
+        encoded = self._processor.encode(list(lines), add_eos=True) if lines else []
+        if self.prefix_ids:
+            return [self.prefix_ids + ids if len(ids) > 1 else ids for ids in encoded]
+        return encoded
 
     def decode(self, ids: Sequence[int]) -> str:
         return to_segment(self._processor.decode(list(ids))) if ids else ""

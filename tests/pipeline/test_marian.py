@@ -1,9 +1,6 @@
 """Models move both ways between mtgraph and real Marian."""
 
-import importlib.util
 import shutil
-import sys
-from pathlib import Path
 
 import pytest
 import torch
@@ -17,29 +14,20 @@ from mtgraph.pipeline.training.state import SavedTraining
 from mtgraph.pipeline.training.trainer import train
 from mtgraph.pipeline.training.validation import Validator
 from support import toy
-from support.commands import arrays, command, validations
+from support.commands import arrays, validations
+from support.marian import SOURCES, agreement, marian, marian_translations, needs_marian
 
-pytestmark = pytest.mark.skipif(
-    not importlib.util.find_spec("pymarian"), reason="the `marian` extra is not installed"
-)
+pytestmark = needs_marian
 
-SOURCES = [source for source, _ in toy.pairs(200, seed=11)]
 CPU = torch.device("cpu")
 SPLIT = ["vocab.en.spm", "vocab.de.spm"]
-
-
-def marian(action, *words, **options):
-    program = Path(sys.executable).with_name("pymarian")
-    return command(program, action, "--cpu-threads", 1, "--workspace", 100, *words, **options)
-
-
-def marian_translations(config, *words):
-    text = "".join(f"{line}\n" for line in SOURCES)
-    return marian("decode", "-c", config, "--mini-batch", 1, *words, input=text).stdout.splitlines()
-
-
-def agreement(first, second):
-    return sum(a == b for a, b in zip(first, second, strict=True)) / len(SOURCES)
+SSRU = "--transformer-decoder-autoreg rnn --dec-cell ssru"
+# What mozilla/translations' student configs set, beside their sizes.
+FIREFOX = (
+    f"{SSRU} --dec-cell-base-depth 2 --dec-cell-high-depth 1 --enc-cell gru --enc-cell-depth 1 "
+    "--enc-type bidirectional --transformer-ffn-activation relu --dec-depth 2 "
+    "--transformer-guided-alignment-layer last --guided-alignment-weight 0.1"
+)
 
 
 def marian_train(folder, data, vocabulary, *words):
@@ -58,11 +46,26 @@ def marian_train(folder, data, vocabulary, *words):
     return folder
 
 
-@pytest.fixture(scope="module", params=["joint", "split"])
+@pytest.fixture(scope="module", params=["joint", "split", "split-ssru"])
 def marian_model(request, toy_data, tmp_path_factory):
-    tying = "--tied-embeddings-all" if request.param == "joint" else "--tied-embeddings"
+    vocabulary, _, ssru = request.param.partition("-")
     folder = tmp_path_factory.mktemp("marian")
-    return marian_train(folder, toy_data, request.param, tying, "--after", "300u", "--clip-norm", 0)
+    words = ["--tied-embeddings-all" if vocabulary == "joint" else "--tied-embeddings"]
+    if ssru:
+        pairs = len((toy_data / "train.en").read_text().splitlines())
+        (folder / "alignments").write_text("0-0 1-1 2-2\n" * pairs)
+        words += [*FIREFOX.split(), "--guided-alignment", "alignments"]
+    return marian_train(folder, toy_data, vocabulary, *words, "--after", "300u", "--clip-norm", 0)
+
+
+def test_marian_translates_with_our_ssru_model(make_job):
+    job = make_job(toy.LEARNED | {"transformer-decoder-autoreg": "rnn", "dec-depth": 2})
+    train(job)
+    assert validations(job.output, "chrf")[300] > 90
+    for beam in (1, 4):
+        theirs = marian_translations(job.output / "model.npz.decoder.yml", "-b", beam)
+        ours = api.translate(job.output / "model.npz", SOURCES, beam_size=beam)
+        assert agreement(theirs, ours) >= 0.99
 
 
 @pytest.mark.parametrize("vocabulary", ["joint", "split"])
@@ -94,6 +97,8 @@ def test_output_that_never_ends_is_cut_where_marian_cuts_it(toy_data, tmp_path, 
         "--transformer-ffn-activation gelu --tied-embeddings-src --dec-depth 2 --output-omit-bias",
         "--transformer-preprocess n --transformer-postprocess da --transformer-postprocess-top n",
         "--transformer-postprocess-emb nd --transformer-decoder-dim-ffn 20 --tied-embeddings",
+        f"{SSRU} --tied-embeddings-all --dec-depth 2",
+        f"{SSRU} --transformer-preprocess n --transformer-postprocess da",
     ],
 )
 def test_other_architectures_score_as_in_marian(toy_data, tmp_path, words):
@@ -103,7 +108,7 @@ def test_other_architectures_score_as_in_marian(toy_data, tmp_path, words):
     ours = validator.cross_entropy(
         Transformer.from_weights(stored.weights, CPU), stored.vocabularies
     )
-    assert ours == pytest.approx(validations(tmp_path, "ce-mean-words")[30], abs=1e-3)
+    assert ours == pytest.approx(validations(tmp_path, "ce-mean-words")[30], abs=1e-4)
 
 
 def test_our_row_layout_is_marians(marian_model):

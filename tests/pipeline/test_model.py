@@ -1,3 +1,4 @@
+import dataclasses
 import itertools
 
 import pytest
@@ -12,9 +13,11 @@ from mtgraph.pipeline.model.dropout import Dropout
 from mtgraph.pipeline.model.incremental import IncrementalDecoder
 from mtgraph.pipeline.model.packing import Packed
 from mtgraph.pipeline.model.parameters import ParameterLayout
+from mtgraph.pipeline.model.recurrence import scan
 from mtgraph.pipeline.model.transformer import Transformer
 from mtgraph.pipeline.spec.architecture import Architecture
 from mtgraph.pipeline.spec.settings import DecodingSettings
+from mtgraph.pipeline.spec.students import STUDENT_MODELS
 
 CPU = torch.device("cpu")
 SHAPE = {"enc_depth": 2, "dec_depth": 2, "dim_emb": 8, "transformer_heads": 2}
@@ -27,6 +30,18 @@ PRE_NORM = Architecture(
     transformer_postprocess_top="n",
     output_omit_bias=True,
 )
+SSRU = dataclasses.replace(POST_NORM, transformer_decoder_autoreg="rnn")
+ARCHITECTURES = {
+    "post-norm": POST_NORM,
+    "pre-norm": PRE_NORM,
+    "ssru": SSRU,
+    "pre-norm-ssru": dataclasses.replace(PRE_NORM, transformer_decoder_autoreg="rnn"),
+    "transformers": dataclasses.replace(POST_NORM, dialect="transformers"),
+}
+each_architecture = pytest.mark.parametrize(
+    "architecture", ARCHITECTURES.values(), ids=ARCHITECTURES
+)
+either_decoder = st.sampled_from([POST_NORM, SSRU])
 sentences = st.lists(st.integers(1, 9), max_size=8).map(lambda ids: [*ids, 0])
 
 
@@ -41,9 +56,9 @@ def packed(*lists):
     return [Packed.from_lists(each, CPU) for each in lists]
 
 
-@given(st.lists(st.tuples(sentences, sentences), min_size=1, max_size=6))
-def test_a_batch_gives_the_loss_and_gradient_of_its_sentences_alone(pairs):
-    model, row = random_model()
+@given(st.lists(st.tuples(sentences, sentences), min_size=1, max_size=6), either_decoder)
+def test_a_batch_gives_the_loss_and_gradient_of_its_sentences_alone(pairs, architecture):
+    model, row = random_model(architecture)
     together = loss.cross_entropy(model, *packed(*zip(*pairs, strict=True)), 0.1)
     alone = sum(loss.cross_entropy(model, *packed([s], [t]), 0.1) for s, t in pairs)
     torch.testing.assert_close(together, alone, rtol=1e-4, atol=1e-4)
@@ -51,7 +66,7 @@ def test_a_batch_gives_the_loss_and_gradient_of_its_sentences_alone(pairs):
     torch.testing.assert_close(*gradients, rtol=1e-3, atol=1e-3)
 
 
-@pytest.mark.parametrize("architecture", [POST_NORM, PRE_NORM])
+@each_architecture
 def test_the_fused_loss_and_packing_match_plain_autograd(monkeypatch, architecture):
     monkeypatch.setattr(loss, "_CPU_CHUNK", 1)
     model, row = random_model(architecture)
@@ -76,16 +91,40 @@ def test_the_fused_loss_and_packing_match_plain_autograd(monkeypatch, architectu
     torch.testing.assert_close(*gradients, rtol=1e-4, atol=1e-4)
 
 
-def test_bfloat16_follows_float32():
+@given(st.lists(sentences, min_size=1, max_size=5))
+def test_the_scan_and_its_gradients_match_a_plain_loop(lists):
+    (batch,) = packed(lists)
+    generator = torch.Generator().manual_seed(1)
+    gates, additions, weights = torch.rand(3, len(batch.tokens), 4, generator=generator).unbind()
+    inputs = gates.requires_grad_(), additions.requires_grad_()
+    cells = []
+    for row in range(batch.count):
+        cells.append(additions[row] + gates[row] * (cells[-1] if batch.positions[row] else 0))
+    results = scan(gates, additions, batch)[: batch.count], torch.stack(cells)
+    torch.testing.assert_close(*results)
+    torch.testing.assert_close(
+        *(torch.autograd.grad(each, inputs, weights[: batch.count]) for each in results)
+    )
+
+
+@pytest.mark.parametrize(("name", "millions"), [("tiny", 17), ("base-memory", 31), ("base", 43)])
+def test_firefoxs_students_have_their_known_sizes(name, millions):
+    architecture = Architecture.from_options(STUDENT_MODELS[name] | {"tied-embeddings-all": True})
+    assert architecture.has_ssru
+    assert round(ParameterLayout(architecture, (32000, 32000)).parameter_count / 1e6) == millions
+
+
+@pytest.mark.parametrize("architecture", [POST_NORM, SSRU])
+def test_bfloat16_follows_float32(architecture):
     batch = packed([[3, 4, 5, 0], [6, 0]], [[7, 0], [2, 3, 9, 0]])
     gradients = []
     for dtype in (torch.float32, torch.bfloat16):
-        model, row = random_model(dtype=dtype)
+        model, row = random_model(architecture, dtype=dtype)
         gradients += torch.autograd.grad(loss.cross_entropy(model, *batch, 0.1), row)
     assert 0.99 < functional.cosine_similarity(*gradients, dim=0) < 1
 
 
-@pytest.mark.parametrize("architecture", [POST_NORM, PRE_NORM])
+@each_architecture
 @torch.no_grad()
 def test_the_cache_gives_what_a_whole_pass_gives(architecture):
     model, _ = random_model(architecture)
@@ -97,6 +136,13 @@ def test_the_cache_gives_what_a_whole_pass_gives(architecture):
     torch.testing.assert_close(torch.stack(steps, 1).flatten(0, 1), whole[:8])
 
 
+def test_clearing_the_padding_keeps_every_parameter():
+    layout = ParameterLayout(SSRU, (10, 10))
+    row = layout.clear_padding(torch.ones(layout.length))
+    assert row.sum() == layout.parameter_count < layout.length
+    assert all(view.all() for view in layout.views(row).values())
+
+
 def test_dropout_is_seeded_and_keeps_the_mean():
     ones = torch.ones(200, 201)
     first, again, other = (Dropout(0.25, seed=(seed,))(ones, 0.25) for seed in (1, 1, 2))
@@ -106,9 +152,10 @@ def test_dropout_is_seeded_and_keeps_the_mean():
     assert first.mean().item() == pytest.approx(1, abs=0.02)
 
 
+@pytest.mark.parametrize("architecture", [POST_NORM, SSRU])
 @torch.no_grad()
-def test_a_wide_beam_ranks_like_exhaustive_search():
-    model, _ = random_model(size=4)
+def test_a_wide_beam_ranks_like_exhaustive_search(architecture):
+    model, _ = random_model(architecture, size=4)
     settings = DecodingSettings(beam_size=64, max_length_factor=1.5, normalize=0.6)
     (found,) = beam_search(model, [[3, 0]], settings, eos_id=0, suppressed_ids=[1])
     ended = [[*ids, 0] for n in range(3) for ids in itertools.product([2, 3], repeat=n)]
@@ -122,9 +169,9 @@ def test_a_wide_beam_ranks_like_exhaustive_search():
     assert [each.score for each in found] == pytest.approx(sorted(scores.values())[::-1], abs=1e-4)
 
 
-@given(st.lists(sentences, min_size=2, max_size=5), st.integers(1, 4))
-def test_a_sentence_decodes_the_same_in_any_batch(sources, beam_size):
-    model, settings = random_model()[0], DecodingSettings(beam_size=beam_size)
+@given(st.lists(sentences, min_size=2, max_size=5), st.integers(1, 4), either_decoder)
+def test_a_sentence_decodes_the_same_in_any_batch(sources, beam_size, architecture):
+    model, settings = random_model(architecture)[0], DecodingSettings(beam_size=beam_size)
     together = beam_search(model, sources, settings, 0)
     alone = [beam_search(model, [source], settings, 0)[0] for source in sources]
     for first, second in zip(together, alone, strict=True):

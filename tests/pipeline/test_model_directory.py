@@ -65,12 +65,42 @@ def test_a_cut_off_file_and_a_wrong_shape_are_named(bare):
         open_model(bare)
 
 
-@pytest.mark.parametrize(("key", "value"), [("type", "s2s"), ("transformer-postprocess", "dhn")])
-def test_an_architecture_that_we_lack_is_refused_by_name(bare, key, value):
-    options = open_model(bare).weights.marian_options() | {key: value}
+RNN = {"transformer-decoder-autoreg": "rnn"}
+SSRU = RNN | {"dec-cell": "ssru"}
+
+
+@pytest.mark.parametrize(
+    ("others", "key", "value"),
+    [
+        ({}, "type", "s2s"),
+        ({}, "transformer-postprocess", "dhn"),
+        ({}, "transformer-decoder-autoreg", "average-attention"),
+        (RNN, "dec-cell", "gru"),
+        (RNN, "dec-cell", "sru"),
+        (SSRU, "layer-normalization", True),
+        (SSRU, "transformer-rnn-projection", True),
+    ],
+)
+def test_an_architecture_that_we_lack_is_refused_by_name(bare, others, key, value):
+    options = open_model(bare).weights.marian_options() | others | {key: value}
     rewrite(bare, **{"special:model.yml": npz.text_array(yaml.safe_dump(options))})
     with pytest.raises(MtgraphError, match=f"mtgraph lacks: {key}.*{value}"):
         open_model(bare)
+
+
+def test_a_quantized_model_is_refused_by_name(bare):
+    with pytest.raises(MtgraphError, match="Marian's binary format"):
+        open_model((bare / "model.npz").rename(bare / "model.intgemm.alphas.bin"))
+
+
+def test_vocabulary_names_may_leave_out_the_script(models, tmp_path):
+    """As in mozilla/translations' zh_hant models."""
+    weights = dataclasses.replace(open_model(models["split"]).weights, languages=None)
+    weights.save(tmp_path / "model.npz")
+    (tmp_path / "model.npz.yml").write_text("vocabs: [/a/vocab.zh.spm, /a/vocab.de.spm]")
+    shutil.copy(models["split"] / "vocab.en.spm", tmp_path / "vocab.zh_hant.spm")
+    shutil.copy(models["split"] / "vocab.de.spm", tmp_path)
+    assert open_model(tmp_path, ("zh_hant", "de")).languages == ("zh_hant", "de")
 
 
 def test_a_newer_format_asks_for_an_upgrade(bare):

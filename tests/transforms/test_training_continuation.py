@@ -13,6 +13,7 @@ from mtgraph.pipeline.spec.errors import UsageError
 from mtgraph.transforms.training_continuation import evaluate_stage, transforms
 from support import toy
 from support.commands import command
+from support.server import QuietHandler, serving
 
 BEST = "final.model.npz.best-chrf.npz"
 STATE = {"model.npz", "model.npz.optimizer.npz", "model.npz.progress.yml"}
@@ -320,3 +321,126 @@ def test_another_taskgraph_project_can_use_both_sequences(publish, tmp_path):
     assert graph["train-teacher-t"]["dependencies"] == {}
     mounts = graph["train-teacher-t"]["task"]["payload"]["mounts"]
     assert {Path(mount["file"]).name for mount in mounts} == {BEST, "vocab.spm"}
+
+
+@pytest.mark.parametrize("mode", ["init", "continue", "use"])
+def test_a_student_may_be_pretrained(publish, mode):
+    task = transformed(toy.pretrained(publish(), mode, "train-student"), kind="train-student")
+    assert task["attributes"]["pretrained"]["type"] == "default"
+    assert "vocab" not in task["dependencies"]
+
+
+def test_a_firefox_students_folder_serves_as_the_backward_model(publish, tmp_path):
+    url = publish("split", ["manifest.json", "model.npz*"])
+    (tmp_path / "model" / "vocab.de.spm").rename(tmp_path / "model" / "vocab.zh.spm")
+    experiment = {"trg": "zh_hant", **toy.pretrained(f"{url}/", "use", "train-backwards")}
+    files = mounted(transformed(experiment, kind="train-backwards"))
+    assert files[BEST] == f"{url}/{BEST}"
+    assert files["vocab.zh_hant.spm"] == f"{url}/vocab.zh.spm"
+
+
+HUGGING_FACE = {"config.json", "vocab.json", "source.spm", "target.spm"}
+UNPACKED = {"decoder.yml", "a.vocab.yml", "source.spm", "target.spm", "preprocess.sh"}
+
+
+def opus_mt(location, mode="use", **entry):
+    return toy.pretrained(location, mode, type="opusmt", **entry)
+
+
+def folder_with(folder, *names):
+    folder.mkdir(parents=True)
+    for name in names:
+        (folder / name).write_text("{models: [/x/a.npz], vocabs: [a.vocab.yml, a.vocab.yml]}")
+    return folder
+
+
+@pytest.fixture
+def hub(server, monkeypatch):
+    monkeypatch.setenv("HF_ENDPOINT", server.url)
+    return server
+
+
+@pytest.mark.parametrize(("mode", "weights"), [("init", "opus-mt.zip"), ("use", "model.npz")])
+def test_an_opus_mt_archive_is_one_mount_and_asks_nothing(server, mode, weights):
+    task = transformed(opus_mt(f"{server.url}/en-de/opus.zip?key=1", mode))
+    assert mounted(task) == {"opus-mt.zip": f"{server.url}/en-de/opus.zip?key=1"}
+    assert task["attributes"]["pretrained"] == {
+        "mode": mode,
+        "type": "opusmt",
+        "weights": weights,
+        "vocabulary": ["vocab.en.spm", "vocab.de.spm"],
+        "sha256": {},
+    }
+    assert server.requests == []
+
+
+@pytest.mark.parametrize("local", [False, True])
+@pytest.mark.parametrize(
+    ("weights", "others"), [("model.safetensors", HUGGING_FACE), ("a.npz", UNPACKED)]
+)
+def test_an_opus_mt_folder_mounts_what_the_conversion_reads(
+    server, tmp_path, local, weights, others
+):
+    folder = folder_with(tmp_path / "opus", weights, *others, "pytorch_model.bin", "LICENSE")
+    location = folder if local else f"{server.url}/opus/"
+    files = mounted(transformed(opus_mt(location, **{"target-token": ">>deu<<"})))
+    assert files.pop(f"opus-mt.into=deu{Path(weights).suffix}").endswith(f"/opus/{weights}")
+    assert set(files) == others
+    assert len(server.requests) == len(set(server.requests))
+
+
+@pytest.mark.parametrize(("suffix", "revision"), [("", "main"), ("@refs/pr/4", "refs%2Fpr%2F4")])
+def test_a_hub_name_becomes_addresses(hub, tmp_path, suffix, revision):
+    base = f"Helsinki-NLP/opus-mt-en-de/resolve/{revision}"
+    names = {*HUGGING_FACE, "tokenizer_config.json"}
+    folder_with(tmp_path / base.replace("%2F", "/"), "model.safetensors", *names)
+    entry = opus_mt(f"Helsinki-NLP/opus-mt-en-de{suffix}")
+    offline = mounted(transformed(entry | {"spm-vocab-split": True}, offline=True))
+    assert hub.requests == []
+    weights = {"opus-mt.safetensors": f"{hub.url}/{base}/model.safetensors"}
+    assert offline == weights | {name: f"{hub.url}/{base}/{name}" for name in HUGGING_FACE}
+    assert mounted(transformed(entry)) == weights | {n: f"{hub.url}/{base}/{n}" for n in names}
+
+
+def test_the_hubs_checksum_of_the_weights_is_kept(monkeypatch):
+    class Redirecting(QuietHandler):
+        def do_HEAD(self):
+            if self.path.endswith("/model.safetensors"):
+                self.answer(302, headers={"Location": "/stored", "X-Linked-ETag": f'"{"a" * 64}"'})
+            else:
+                self.answer(200, headers={"X-Linked-ETag": f'"{"b" * 40}"'})
+
+    with serving(Redirecting) as redirecting:
+        monkeypatch.setenv("HF_ENDPOINT", redirecting.url)
+        task = transformed(opus_mt("owner/name"))
+    assert task["attributes"]["pretrained"]["sha256"] == {"opus-mt.safetensors": "a" * 64}
+
+
+def test_an_unknown_hub_name_is_named(hub):
+    hub.fault = lambda method, name: 401
+    with pytest.raises(UsageError, match="owner/name is neither a local path nor a public model"):
+        transformed(opus_mt("owner/name"))
+
+
+@pytest.mark.parametrize(
+    ("names", "entry", "message"),
+    [
+        (["pytorch_model.bin", *HUGGING_FACE], {}, "never loads.*@refs/pr/N"),
+        (["decoder.yml", "source.bpe"], {}, "Moses and BPE"),
+        (["model.safetensors", "config.json"], {}, r"Tried:\n.*vocab\.json"),
+        ([], {}, r"model\.safetensors\n.*decoder\.yml"),
+        ([], {"mode": "continue"}, "OPUS-MT publishes none"),
+        ([], {"target-token": "../de"}, "target-token: expected a language token"),
+    ],
+)
+def test_an_opus_mt_model_that_cannot_serve_is_refused(tmp_path, names, entry, message):
+    with pytest.raises(UsageError, match=message):
+        transformed(opus_mt(folder_with(tmp_path / "opus", *names), **entry))
+
+
+def test_an_opus_mt_model_without_its_type_gets_the_hint(tmp_path):
+    folder = folder_with(tmp_path / "opus", "model.safetensors", *HUGGING_FACE)
+    with pytest.raises(UsageError, match="set `type: opusmt`"):
+        transformed(toy.pretrained(folder, "use"))
+    with pytest.raises(UsageError, match="target-token applies only"):
+        transformed(toy.pretrained(folder, "use", **{"target-token": "deu"}))

@@ -1,12 +1,14 @@
-"""Ask a folder or a server which files a pretrained model has. Each question is asked once."""
+"""Ask a folder, a server or the hub which files a pretrained model has, each question once."""
 
+import os
+import re
 from pathlib import Path
 from typing import Protocol
 from urllib.parse import quote, urlsplit
 
 import requests
 
-from mtgraph.config.locations import is_remote, to_url
+from mtgraph.config.locations import HUB, is_remote, to_url
 from mtgraph.pipeline.spec import network
 from mtgraph.pipeline.spec.errors import UsageError
 
@@ -16,6 +18,8 @@ _ABSENT = (403, 404, 410, 424)
 _HEAD_REFUSED = (400, 401, 403, 405, 501)
 _EMPTY_FILE = 416
 _LARGEST_READ = 4 << 20
+
+_DEFAULT_HUB = "https://huggingface.co"
 
 
 class ModelSource(Protocol):
@@ -31,8 +35,18 @@ class ModelSource(Protocol):
     def describe(self, name: str) -> str:
         """Where a file was looked for, and what came of it."""
 
+    def sha256(self, name: str) -> str | None:
+        """The checksum that came with an earlier answer about the file, if any did."""
+
+
+def is_local(location: str) -> bool:
+    return not is_remote(location) and not location.startswith(HUB)
+
 
 def open_source(location: str) -> ModelSource:
+    """`location` is a folder's path or address, or hf://OWNER/NAME[@REVISION]."""
+    if location.startswith(HUB):
+        return _Hub(location.removeprefix(HUB))
     return _Server(location) if is_remote(location) else _Folder(Path(location))
 
 
@@ -54,6 +68,9 @@ class _Folder:
     def describe(self, name: str) -> str:
         return str(self._path / name)
 
+    def sha256(self, name: str) -> str | None:
+        return None
+
 
 class _Server:
     is_local = False
@@ -62,6 +79,7 @@ class _Server:
         self._address = urlsplit(to_url(address))
         self._statuses: dict[str, int] = {}
         self._contents: dict[str, bytes | None] = {}
+        self._hashes: dict[str, str] = {}
 
     def url(self, name: str) -> str:
         # The query stays at the end: it may be what grants access.
@@ -85,6 +103,9 @@ class _Server:
         status = self._statuses.get(name)
         return f"{self.url(name)} (HTTP {status})" if status else self.url(name)
 
+    def sha256(self, name: str) -> str | None:
+        return self._hashes.get(name)
+
     def _is_present(self, name: str) -> bool:
         status = self._statuses[name]
         if 200 <= status < 300 or status == _EMPTY_FILE:
@@ -97,6 +118,10 @@ class _Server:
         def handle(response: requests.Response) -> bytes:
             content = b"" if first_byte else _read_start(response)
             self._statuses[name] = response.status_code
+            # The hub gives a large file's checksum as it redirects to where the file is stored.
+            for answer in (*response.history, response):
+                if re.fullmatch('"[0-9a-f]{64}"', tag := answer.headers.get("X-Linked-ETag", "")):
+                    self._hashes[name] = tag.strip('"')
             return content
 
         headers = {"Range": "bytes=0-0"} if first_byte else {}
@@ -110,6 +135,27 @@ class _Server:
             f"Could not learn whether {self.url(name)} exists ({cause}). Check the address and "
             "try again, or set `vocab: joint` or `vocab: split` on the model to ask nothing."
         )
+
+
+class _Hub(_Server):
+    """A model on the Hugging Face hub. Workers mount plain addresses, so it must be public."""
+
+    def __init__(self, name: str) -> None:
+        self._repository, _, revision = name.partition("@")
+        endpoint = (os.environ.get("HF_ENDPOINT") or _DEFAULT_HUB).rstrip("/")
+        if not is_remote(endpoint):
+            raise UsageError(f"HF_ENDPOINT is {endpoint!r}. Set it to an http(s) address.")
+        revision = quote(revision or "main", safe="")
+        super().__init__(f"{endpoint}/{quote(self._repository)}/resolve/{revision}")
+
+    def _is_present(self, name: str) -> bool:
+        if self._statuses[name] == requests.codes.unauthorized:
+            raise UsageError(
+                f"{self._repository} is neither a local path nor a public model on the hub: "
+                f"{self.describe(name)}. Check the name. Download a private model, and give its "
+                "folder."
+            )
+        return super()._is_present(name)
 
 
 def _read_start(response: requests.Response) -> bytes:

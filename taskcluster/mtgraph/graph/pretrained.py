@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from mtgraph.graph.model_sources import ModelSource
 from mtgraph.pipeline.spec import artifacts
 from mtgraph.pipeline.spec.errors import MtgraphError, UsageError
+from mtgraph.pipeline.spec.language_codes import plain_codes
 from mtgraph.pipeline.spec.manifest import Manifest
 
 
@@ -21,7 +22,8 @@ class ModelRequest:
 
 @dataclass(frozen=True)
 class ModelFiles:
-    """All names are those under which the task sees the files."""
+    """All names are those under which the task sees the files, or, where it converts them,
+    publishes the result."""
 
     urls: dict[str, str]
     weights: str
@@ -68,9 +70,12 @@ class _Survey:
         else:
             choices = artifacts.weights_by_preference(request.best_metric)
             required = self._first_whole("weights", [[name] for name in choices])
-        stored = self._first_whole(
-            "vocabulary", [artifacts.vocabulary_files(*languages, split) for split in (False, True)]
-        )
+        choices_of_names = [
+            artifacts.vocabulary_files(*languages, split) for split in (False, True)
+        ]
+        if plain_codes(languages) != languages:  # A zh_hant model may call its file vocab.zh.spm.
+            choices_of_names.append(artifacts.vocabulary_files(*plain_codes(languages), split=True))
+        stored = self._first_whole("vocabulary", choices_of_names)
         # A parent of another language pair keeps its sides, under this pair's names.
         vocabulary = artifacts.vocabulary_files(request.src, request.trg, len(stored) == 2)
         origins = {name: name for name in required} | dict(zip(vocabulary, stored, strict=True))
@@ -101,6 +106,8 @@ class _Survey:
         remedy = "Check the address"
         if what == "training state":
             remedy += ", or use `mode: init`, which needs only weights"
+        elif what == "weights":
+            remedy += ", or set `type: opusmt` if this is an OPUS-MT model"
         raise UsageError(
             f"The pretrained model has no {what}. {how}:\n"
             + "".join(f"  {self._source.describe(name)}\n" for name in absent)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from mtgraph.config.locations import is_remote
-from mtgraph.graph.model_sources import ModelSource, open_source
+from mtgraph.graph.model_sources import ModelSource, is_local, open_source
 from mtgraph.pipeline.spec import artifacts
 from mtgraph.pipeline.spec.errors import MtgraphError, UsageError
 from mtgraph.pipeline.spec.manifest import Manifest
@@ -26,7 +26,7 @@ def open_newest_model(location: str) -> ModelSource:
             return _newest_of_task(QueueTask(address["root"], address["task"]), last_run)
         except MtgraphError as error:
             raise UsageError(str(error)) from None
-    if not is_remote(location):
+    if is_local(location):
         folder = Path(location)
         patterns = (artifacts.MANIFEST, f"{artifacts.CHECKPOINT_FOLDER}/*/{artifacts.MANIFEST}")
         names = (path.relative_to(folder).as_posix() for p in patterns for path in folder.glob(p))

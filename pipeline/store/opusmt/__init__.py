@@ -1,0 +1,1 @@
+"""Read OPUS-MT models, from their own archives or in Hugging Face's form."""

@@ -1,0 +1,45 @@
+"""As much of Protocol Buffers' wire format as it takes to edit a SentencePiece model.
+
+sentencepiece's generated classes accept only the newest protobuf runtime, which COMET forbids.
+"""
+
+import struct
+from collections.abc import Iterator
+
+_VARINT, _FIXED_64, _SIZED, _FIXED_32 = 0, 1, 2, 5
+
+
+def fields(message: bytes) -> Iterator[tuple[int, bytes]]:
+    """Each field's number and payload, in a message that is known to be valid."""
+    position = 0
+    while position < len(message):
+        key, start = _read_varint(message, position)
+        if key & 7 == _VARINT:
+            _, position = _read_varint(message, start)
+        elif key & 7 == _SIZED:
+            size, start = _read_varint(message, start)
+            position = start + size
+        else:
+            position = start + (8 if key & 7 == _FIXED_64 else 4)
+        yield key >> 3, message[start:position]
+
+
+def field(number: int, value: bytes | int | float) -> bytes:
+    if isinstance(value, bytes):
+        return _varint(number << 3 | _SIZED) + _varint(len(value)) + value
+    if isinstance(value, int):
+        return _varint(number << 3 | _VARINT) + _varint(value)
+    return _varint(number << 3 | _FIXED_32) + struct.pack("<f", value)
+
+
+def _read_varint(message: bytes, position: int) -> tuple[int, int]:
+    value = shift = 0
+    while True:
+        byte = message[position]
+        value, shift, position = value | (byte & 0x7F) << shift, shift + 7, position + 1
+        if byte < 0x80:
+            return value, position
+
+
+def _varint(value: int) -> bytes:
+    return bytes([value]) if value < 0x80 else bytes([value & 0x7F | 0x80]) + _varint(value >> 7)
