@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 from mtgraph.pipeline.decoding.text import TextTranslator, Tokens
 from mtgraph.pipeline.spec.cores import usable_cores
+from mtgraph.pipeline.spec.errors import MtgraphError
 from mtgraph.pipeline.spec.settings import DecodingSettings
 from mtgraph.pipeline.store.compiled import POSITIONS, CompiledModel, import_ctranslate2
 
@@ -19,12 +20,16 @@ class CompiledTranslator(TextTranslator):
         longest = min(settings.max_length, int(POSITIONS / max(1, settings.max_length_factor)))
         super().__init__(model.vocabularies, dataclasses.replace(settings, max_length=longest))
         threads = os.environ.get("OMP_NUM_THREADS", "")
-        # On the CPU even beside a GPU: that is where an int8 student is going to run.
-        self._engine = import_ctranslate2().Translator(
-            str(model.folder),
-            inter_threads=int(threads) if threads.isdecimal() else usable_cores(),
-            intra_threads=1,
-        )
+        workers = int(threads) if threads.isdecimal() else usable_cores()
+        try:
+            # On the CPU even beside a GPU: that is where an int8 student is going to run.
+            self._engine = import_ctranslate2().Translator(
+                str(model.folder), inter_threads=workers, intra_threads=1
+            )
+        except (RuntimeError, ValueError) as error:
+            raise MtgraphError(
+                f"CTranslate2 cannot load {model.folder} ({error}). Copy the model again."
+            ) from None
         pieces = self.vocabularies.target.pieces
         self._ids = {piece: number for number, piece in enumerate(pieces)}
         self._suppressed = [[pieces[n]] for n in self.vocabularies.target.suppressed_ids]

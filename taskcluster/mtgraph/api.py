@@ -61,7 +61,7 @@ log = logging.getLogger(__name__)
 
 def check(config: PathLike) -> TrainingConfig:
     """Validate a config file without using the network."""
-    return _load(config, None)
+    return load_config(config)
 
 
 def graph(config: Config = None, *, target: str | None = None, offline: bool = False) -> TaskGraph:
@@ -142,12 +142,12 @@ def translate(
 def _load(config: Config, target: str | None) -> TrainingConfig:
     if not isinstance(config, TrainingConfig):
         config = load_config(DEFAULT_CONFIG if config is None else config)
+    elif unused := config.plan.unused():  # A file's are reported with their lines.
+        log.warning(f"No task of this graph needs {', '.join(unused)}.")
     config = config.with_target(target)
     _check_stage(config.target_stage)
     if target is not None:  # A target can ask for a model that the config has no data for.
         config = TrainingConfig.from_mapping(config.data)
-    if unused := config.plan.unused():
-        log.info(f"No task of this graph needs {', '.join(unused)}.")
     return config
 
 

@@ -11,14 +11,10 @@ import sys
 from collections.abc import Callable, Sequence
 from typing import cast
 
-from rich.console import Console
-
 from mtgraph import api
 from mtgraph.graph.formats import FORMATS
 from mtgraph.pipeline.io.lines import is_damaged, read_blocks
 from mtgraph.pipeline.spec import errors
-from mtgraph.runner.closing import print_closing
-from mtgraph.runner.display import Display
 
 log = logging.getLogger(__name__)
 
@@ -45,6 +41,12 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def _run(options: argparse.Namespace) -> int:
+    # Here, so that the other commands start sooner.
+    from rich.console import Console
+
+    from mtgraph.runner.closing import print_closing
+    from mtgraph.runner.display import Display
+
     selection = {"target": options.target, "rerun": options.rerun}
     if options.dry_run:
         for label, cached in api.plan(options.config, options.workdir, **selection).items():

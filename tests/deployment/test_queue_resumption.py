@@ -289,7 +289,7 @@ def test_decoding_keeps_its_finished_parts(queue, models, tmp_path, monkeypatch)
     expected, task = translator.translate(lines), Task(queue, None, tmp_path)
     run = task.begin(3)
     with pytest.raises(Stopped, match="after 30 lines"):
-        list(parts.translate_in_parts(translator, "hash", lines, task.machine, run))
+        list(parts.in_parts(translator.translate, "hash", lines, task.machine, run))
     queue.resolve(task.id, "claim-expired")
     damaged = task.artifacts(0)["public/early/parts/1/part.json"]
     damaged.content = damaged.content.replace(b"e", b"E", 2)
@@ -297,7 +297,8 @@ def test_decoding_keeps_its_finished_parts(queue, models, tmp_path, monkeypatch)
     repeated, translate = [], translator.translate
     translator.translate = lambda block: repeated.extend(block) or translate(block)
     run = task.begin(99)
-    assert list(parts.translate_in_parts(translator, "hash", lines, task.machine, run)) == expected
+    found = parts.in_parts(translator.translate, "hash", lines, task.machine, run)
+    assert list(found) == list(zip(lines, expected, strict=True))
     assert repeated == lines[10:20] + lines[30:]
 
 

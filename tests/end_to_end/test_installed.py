@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from support.commands import ROOT, command, read_summary
+from support.commands import MINIATURE_KINDS, ROOT, command, read_summary
 
 
 @pytest.fixture(scope="module")
@@ -44,9 +44,8 @@ def test_every_kind_runs_and_a_second_run_reruns_nothing(program, tmp_path):
     shown = command(program, "run", config, **options).stdout
     first = read_summary(tmp_path / "work")
     assert {task["state"] for task in first["tasks"].values()} == {"ran"}
-    kinds = {path.name for path in (ROOT / "kinds").iterdir()} - {"docker-image"}
-    assert {task["kind"] for task in first["tasks"].values()} == kinds
-    assert len(first["scores"]) == 3
+    assert {task["kind"] for task in first["tasks"].values()} == MINIATURE_KINDS
+    assert len(first["scores"]) == 6
     assert all(word in shown for word in (first["model"], "chrF", "reference", *first["scores"]))
 
     command(program, "run", config, **options)
@@ -54,6 +53,7 @@ def test_every_kind_runs_and_a_second_run_reruns_nothing(program, tmp_path):
     assert {(task["state"], task["runs"]) for task in second["tasks"].values()} == {("cached", 1)}
     assert (second["model"], second["scores"]) == (first["model"], first["scores"])
 
+    assert Path(first["model"], "model.bin").is_file()
     exported = shutil.copytree(first["model"], tmp_path / "elsewhere")
     shutil.rmtree(tmp_path / "work")
     assert command(program, "translate", exported, input="Save\nOpen\n").stdout.count("\n") == 2

@@ -143,3 +143,14 @@ def test_the_own_checkpoint_wins_over_the_pretrained_model(
         in (output / "train.log").read_text()
     )
     assert result(output) == result(whole.output)
+
+
+@pytest.mark.parametrize("optimizer", ["adam", "muon"])
+def test_stages_and_noise_resume_exactly(make_job, tmp_path, optimizer):
+    options = OPTIONS | {"noise-typos": 0.3, "first-stage": 0.5, "optimizer": optimizer}
+    job = make_job(options, mixed_in=toy.write_corpus(tmp_path / "more", 2000, seed=5))
+    task = Task(job, tmp_path)
+    for updates in (7, 3, 4):
+        task.run(updates)
+    train(job)
+    assert result(task.run()) == result(job.output)

@@ -14,6 +14,10 @@ import pytest
 ROOT = Path(__file__).parents[2]
 SHARED = ROOT.parent / "shared"
 MTGRAPH = [sys.executable, "-m", "mtgraph"]
+# configs/ci.yml leaves out only the kinds that need a download or an earlier experiment.
+MINIATURE_KINDS = {path.name for path in (ROOT / "kinds").iterdir()} - {
+    *("docker-image", "prepared", "filter-adequacy", "comet")
+}
 
 needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="../shared is absent")
 

@@ -12,7 +12,7 @@ from mtgraph.graph import hashing
 from mtgraph.pipeline.spec import steps
 from mtgraph.pipeline.spec.catalogs import DEMO_PACKAGES, canonical_package
 from support import schemas, toy
-from support.commands import ROOT, command, mtgraph, needs_shared
+from support.commands import MINIATURE_KINDS, ROOT, command, mtgraph, needs_shared
 
 TASKGRAPH = Path(sys.executable).with_name("taskgraph")
 FROM_TRAINING = {"train-teacher", "evaluate", "export"}
@@ -59,6 +59,7 @@ def test_a_stage_selects_its_kind_and_what_that_needs(target, expected):
         ({"experiment": {"best-model": "ce-mean-words"}}, FROM_TRAINING),
         ({"experiment": {"spm-vocab-size": 90}}, {"build-vocab", *FROM_TRAINING}),
         ({"cleaning": {"max-characters": 50}}, {"clean-corpus", *FROM_MERGING}),
+        ({"experiment": {"dev-max-sentences": 9}}, {"merge-devset", *FROM_TRAINING}),
     ],
 )
 def test_a_setting_changes_exactly_the_digests_that_it_affects(tmp_path, change, expected):
@@ -138,7 +139,7 @@ def test_every_definition_is_valid_in_every_mode(tmp_path, server, models, mode,
         experiment |= toy.pretrained(urls, mode, evaluate=True)
     training = {"teacher": {}, "backwards": {}}
     graph = api.graph(toy.write_config(tmp_path, experiment, training=training)).to_json()
-    assert len(graph) == 14
+    assert len(graph) == 17
     for task in graph.values():
         schemas.validate_definition(schemas.resolved(task))
 
@@ -149,7 +150,7 @@ def test_plain_taskgraph_shows_every_kind_without_torch_or_network(tmp_path):
     )
     environment = {"PYTHONPATH": str(tmp_path), "PATH": "/usr/bin:/bin"}
     graph = json.loads(command(TASKGRAPH, "full", "--json", cwd=ROOT, env=environment).stdout)
-    assert {task["kind"] for task in graph.values()} == {p.name for p in (ROOT / "kinds").iterdir()}
+    assert {task["kind"] for task in graph.values()} == {*MINIATURE_KINDS, "docker-image"}
     assert "train-teacher-en-fr-2" in graph
 
 

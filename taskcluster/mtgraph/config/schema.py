@@ -211,7 +211,7 @@ def validate_config(data: Any, folder: Path) -> dict[str, Any]:
 
 def _name_cleaned_datasets(config: dict[str, Any], typed: Any) -> list[Problem]:
     """Key `cleaning.datasets` by the validated names, whose paths are absolute."""
-    names = {}
+    names: dict[Any, str] = {}
     for role in ("train", *MONO_ROLES):
         listed = _peek(typed, "datasets", role)
         spellings = listed if isinstance(listed, list) else [listed]

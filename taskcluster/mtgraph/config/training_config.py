@@ -10,6 +10,7 @@ from mtgraph.config import datasets, mozilla, schema
 from mtgraph.config.datasets import Dataset
 from mtgraph.config.paths import ALL_STAGES
 from mtgraph.config.plan import MODEL_NAMES, Plan
+from mtgraph.config.problems import InvalidConfig
 from mtgraph.pipeline.spec.errors import UsageError
 from mtgraph.pipeline.spec.settings import METRICS
 
@@ -24,10 +25,14 @@ class TrainingConfig:
     @classmethod
     def from_mapping(cls, data: Any, folder: Path | None = None) -> Self:
         """Validate a config that no file holds. No variable in it expands."""
+        folder = (folder or Path()).absolute()
         try:
-            translation = mozilla.translate(data)
-            config = cls(schema.validate_config(translation.data, (folder or Path()).absolute()))
-        except schema.InvalidConfig as error:
+            translation = mozilla.translate(data, folder)
+            try:
+                config = cls(schema.validate_config(translation.data, folder))
+            except InvalidConfig as error:
+                raise InvalidConfig(list(map(translation.as_typed, error.problems))) from None
+        except InvalidConfig as error:
             raise UsageError(f"Invalid training config: {error}") from None
         for warning in translation.warnings:
             log.warning(warning)

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Callable
 
+import msgspec
 from taskgraph.taskgraph import TaskGraph
 
 
@@ -13,6 +14,11 @@ def ordered_labels(graph: TaskGraph) -> list[str]:
         parents = graph.tasks[label].dependencies.values()
         depths[label] = 1 + max((depths[parent] for parent in parents), default=0)
     return sorted(depths, key=lambda label: (depths[label], label))
+
+
+def _json(graph: TaskGraph) -> str:
+    # Python's own indenting encoder takes ten times as long.
+    return msgspec.json.format(json.dumps(graph.to_json(), sort_keys=True), indent=2)
 
 
 def _mermaid(graph: TaskGraph) -> str:
@@ -26,6 +32,6 @@ def _mermaid(graph: TaskGraph) -> str:
 
 FORMATS: dict[str, Callable[[TaskGraph], str]] = {
     "labels": lambda graph: "\n".join(ordered_labels(graph)),
-    "json": lambda graph: json.dumps(graph.to_json(), indent=2, sort_keys=True),
+    "json": _json,
     "mermaid": _mermaid,
 }

@@ -1,6 +1,7 @@
 """Generate a config's target graph, wherever the current directory is."""
 
 import contextlib
+import gc
 import logging
 import os
 from collections.abc import Iterator
@@ -21,8 +22,20 @@ def target_graph(config: TrainingConfig, *, offline: bool = False) -> TaskGraph:
             strict=False, repo_root=os.sep, training_config=config.data, offline=offline, local=True
         )
 
-    with _in_process_and_quiet():
+    with _in_process_and_quiet(), _without_collection():
         return TaskGraphGenerator(str(GRAPH_ROOT), parameters).target_task_graph
+
+
+@contextlib.contextmanager
+def _without_collection() -> Iterator[None]:
+    """Generating makes many objects and little garbage, so looking for it only costs time."""
+    enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if enabled:
+            gc.enable()
 
 
 @contextlib.contextmanager

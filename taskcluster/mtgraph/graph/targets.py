@@ -13,6 +13,7 @@ from mtgraph.graph.parameters import TARGET_METHOD, training_config
 from mtgraph.pipeline.spec.errors import UsageError, suggest
 
 _AFTER_EVALUATION = ("compare", "comet")
+_MAY_BE_SKIPPED = ("evaluate", *_AFTER_EVALUATION)
 
 
 @register_target_task(TARGET_METHOD)
@@ -26,10 +27,16 @@ def target_stage(
                 f"existing-tasks: no task is called {label}. {suggest(label, graph.tasks)}"
             )
     stage = training_config(parameters).target_stage
-    return [label for label, task in graph.tasks.items() if is_in_stage(task, stage)]
+    labels = [label for label, task in graph.tasks.items() if _is_in_stage(task, stage)]
+    if not labels and stage not in _MAY_BE_SKIPPED:
+        raise UsageError(
+            f"The stage {stage} holds no task for this config. `mono-trg` adds back-translation "
+            "and `student-model` adds distillation; `mtgraph graph --target all` lists the tasks."
+        )
+    return labels
 
 
-def is_in_stage(task: Task, stage: str) -> bool:
+def _is_in_stage(task: Task, stage: str) -> bool:
     if stage == ALL_STAGES:
         return "model" in task.attributes or task.kind in _AFTER_EVALUATION
     if stage in EVALUATION_STAGES:
