@@ -5,7 +5,7 @@ Modules here are named as in those checkpoints.
 """
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, cast
 
 import torch
 from tokenizers import Tokenizer
@@ -90,9 +90,10 @@ class Comet(nn.Module):
             {name: t for name, t in files.tensors.items() if not name.endswith(_UNUSED_TENSORS)}
         )
         self._longest = config.max_position_embeddings - _UNUSED_POSITIONS
+        self._pad = cast(int, config.pad_token_id)
         self._tokenizer = Tokenizer.from_file(str(files.tokenizer))
         self._tokenizer.enable_truncation(self._longest)
-        self._tokenizer.enable_padding(pad_id=config.pad_token_id)
+        self._tokenizer.enable_padding(pad_id=self._pad)
 
     def _embed(self, texts: Sequence[str]) -> tuple[Tensor, int]:
         """A vector for each text, and how many of the texts were cut."""
@@ -104,10 +105,12 @@ class Comet(nn.Module):
         mask = mask.unsqueeze(2)
         mixed = self._layer == "mix"
         states = self.layerwise_attention(layers, mask) if mixed else layers[self._layer]
+        # Not the mask: COMET also leaves out a "<pad>" that the text itself spells.
+        padding = (tokens == self._pad).unsqueeze(2)
         if self._pool == "avg":
-            vectors = (states * mask).sum(1) / mask.sum(1)
+            vectors = states.masked_fill(padding, 0).sum(1) / mask.sum(1)
         elif self._pool == "max":
-            vectors = states.masked_fill(mask == 0, -torch.inf).amax(1)
+            vectors = states.masked_fill(padding, -torch.inf).amax(1)
         else:
             vectors = states[:, 0]
         return vectors, sum(bool(line.overflowing) for line in encoded)
