@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from mtgraph.pipeline.data.duplicates import FirstOccurrences, digest
+from mtgraph.pipeline.data.languages import SWAP_SAMPLE, warn_if_swapped
 from mtgraph.pipeline.data.ranking import WorstShare
 from mtgraph.pipeline.data.sampling import write_capped
 from mtgraph.pipeline.data.statistics import Statistics
@@ -34,6 +35,10 @@ def merge(
     for number, files in enumerate(test, 1):
         if not any(read_rows(files)):  # Better now than after the training.
             raise MtgraphError(f"Test dataset {number} holds no pairs. Fill it, or leave it out.")
+    for role, datasets in (("Devtest", devtest), ("Test", test)):  # These are not cleaned.
+        for number, files in enumerate(datasets, 1):
+            sample = itertools.islice(read_rows(files), SWAP_SAMPLE)
+            warn_if_swapped(sample, src, trg, f"{role} dataset {number}")
     output.mkdir(parents=True, exist_ok=True)
     firsts, reserved = FirstOccurrences(_chain(train), output), _Reserved([*devtest, *test])
 

@@ -35,6 +35,10 @@ class Statistics:
         kept = f"kept {self.kept:,} of {self.total:,} {self.unit}"
         return f"{kept} ({reasons})" if reasons else kept
 
+    def warn_if_empty(self, subject: str) -> None:
+        if not self.kept:
+            log.warning(f"{subject} adds nothing to the corpus: {self.describe()}.")
+
     def publish(self, output: Path, subject: str) -> None:
         log.info(f"{subject}: {self.describe()}")
         dropped = {

@@ -17,6 +17,8 @@ Pair = tuple[str, str]
 PairFiles = tuple[Path, Path]
 # A pair, or a line of monolingual text on its own.
 Row = tuple[str, ...]
+# Some rows, side by side: a list of lines for each.
+Columns = list[list[str]]
 
 _Item = TypeVar("_Item")
 _BLOCK = 1000
@@ -55,8 +57,8 @@ def read_pairs(
         )
 
 
-def read_columns(files: Sequence[Path], size: int = _BLOCK) -> Iterator[list[list[str]]]:
-    """Files that a step wrote, in blocks: for each file, a list of equally many lines."""
+def read_columns(files: Sequence[Path], size: int = _BLOCK) -> Iterator[Columns]:
+    """Files that a step wrote, in blocks."""
     sides = [in_blocks(read_lines(path), size) for path in files]
     for block in itertools.zip_longest(*sides, fillvalue=list[str]()):
         if len(set(map(len, block))) > 1:
@@ -67,7 +69,11 @@ def read_columns(files: Sequence[Path], size: int = _BLOCK) -> Iterator[list[lis
 
 def read_rows(files: Sequence[Path]) -> Iterator[Row]:
     """Files that a step wrote, line by line."""
-    return itertools.chain.from_iterable(zip(*sides, strict=True) for sides in read_columns(files))
+    return to_rows(read_columns(files))
+
+
+def to_rows(blocks: Iterable[Columns]) -> Iterator[Row]:
+    return itertools.chain.from_iterable(zip(*sides, strict=True) for sides in blocks)
 
 
 @contextlib.contextmanager

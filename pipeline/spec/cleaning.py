@@ -3,18 +3,23 @@
 from dataclasses import dataclass
 
 from mtgraph.pipeline.spec.settings import Settings, setting
-from mtgraph.pipeline.spec.values import integer, number, text
+from mtgraph.pipeline.spec.values import boolean, integer, number, text
 
-
-@dataclass(frozen=True, kw_only=True)
-class CleaningSettings(Settings):
-    max_characters: int = setting(integer(1), 2000)
-    max_length_ratio: float = setting(number(1), 3.0)
+RECOMMENDED_ADEQUACY = 0.5
 
 
 @dataclass(frozen=True, kw_only=True)
 class MonoCleaningSettings(Settings):
+    min_characters: int = setting(integer(1), 1)
     max_characters: int = setting(integer(1), 2000)
+    identify_language: bool = setting(boolean, True)
+
+
+@dataclass(frozen=True, kw_only=True)
+class CleaningSettings(MonoCleaningSettings):
+    max_length_ratio: float = setting(number(1), 3.0)
+    # At 1 copies stay.
+    max_similarity: float = setting(number(0, 1), 0.9)
 
 
 @dataclass(frozen=True, kw_only=True)

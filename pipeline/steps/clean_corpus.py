@@ -5,8 +5,7 @@ from pathlib import Path
 
 from mtgraph.pipeline.data.cleaning import clean
 from mtgraph.pipeline.data.statistics import Statistics
-from mtgraph.pipeline.io.corpus import pair_files, read_pairs, write_pairs
-from mtgraph.pipeline.io.logs import log
+from mtgraph.pipeline.io.corpus import pair_files, read_columns, write_columns
 from mtgraph.pipeline.spec.cleaning import CleaningSettings
 from mtgraph.pipeline.steps.options import add_settings
 
@@ -19,9 +18,9 @@ def add_options(parser: argparse.ArgumentParser) -> None:
 
 def run(options: argparse.Namespace) -> None:
     settings, statistics = CleaningSettings.from_options(vars(options)), Statistics()
-    pairs = read_pairs(pair_files(options.corpus, options.src, options.trg))
-    files = pair_files(options.output, options.src, options.trg)
-    write_pairs(files, clean(pairs, settings, statistics))
+    languages = options.src, options.trg
+    blocks = read_columns(pair_files(options.corpus, *languages))
+    cleaned = clean(blocks, languages, settings, statistics, options.name)
+    write_columns(pair_files(options.output, *languages), cleaned)
     statistics.publish(options.output, options.name)
-    if not statistics.kept:
-        log.warning(f"{options.name} adds nothing to the corpus: {statistics.describe()}.")
+    statistics.warn_if_empty(options.name)

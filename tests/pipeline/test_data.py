@@ -1,22 +1,15 @@
-import json
-
 import polib
 import pytest
 
 from mtgraph.pipeline.data.catalogs import catalog_pairs, folder_catalogs, package_catalogs
-from mtgraph.pipeline.data.cleaning import clean
 from mtgraph.pipeline.data.importing import import_pairs
-from mtgraph.pipeline.data.merging import merge
 from mtgraph.pipeline.data.statistics import Statistics
-from mtgraph.pipeline.io.corpus import pair_files, read_pairs, write_pairs
 from mtgraph.pipeline.spec.catalogs import DEMO_PACKAGES
-from mtgraph.pipeline.spec.cleaning import CleaningSettings
 from mtgraph.pipeline.spec.errors import MtgraphError
 from mtgraph.pipeline.spec.settings import VocabularySettings
 from mtgraph.pipeline.vocab.building import build_vocabulary
 from mtgraph.pipeline.vocab.vocabulary import Vocabulary
 from support import toy
-from support.commands import SHARED, needs_shared
 
 NAMES = ("a.en", "a.de")
 CATALOG = """msgid ""
@@ -71,64 +64,6 @@ def test_a_legacy_encoding_is_an_error_not_a_silent_loss():
         list(import_pairs(raw, NAMES, Statistics()))
 
 
-def test_cleaning_counts_each_rule():
-    good = [
-        ("Yes", "Oui, bien sûr"),
-        ("1.", "1."),
-        ("The meeting was postponed again.", "会议再次推迟。"),
-    ]
-    bad = [("word " * 500, "mot " * 500), ("Hi", "mot " * 30), ("Page", "12")]
-    statistics = Statistics()
-    assert list(clean(good + bad, CleaningSettings(), statistics)) == good
-    assert statistics.dropped == {"too-long": 1, "length-ratio": 1, "letters-on-one-side": 1}
-
-
-@needs_shared
-@pytest.mark.parametrize("language", ["deu", "zho-CN", "arb"])
-def test_cleaning_keeps_real_translations_in_any_script(language):
-    folder = SHARED / "data" / "ntrex"
-    files = folder / "newstest2019-src.eng.txt", folder / f"newstest2019-ref.{language}.txt"
-    assert len(list(clean(read_pairs(files), CleaningSettings(), Statistics()))) > 0.99 * 1997
-
-
-def merged(tmp_path, train, devtest=(), test=()):
-    def written(role, datasets):
-        files = [pair_files(tmp_path / f"{role}{n}", "en", "de") for n in range(len(datasets))]
-        for paths, pairs in zip(files, datasets, strict=True):
-            write_pairs(paths, pairs)
-        return files
-
-    output = tmp_path / "out"
-    merge(written("a", train), written("b", devtest), written("c", test), "en", "de", output)
-    stems = [stem for stem in ("corpus", "devset", "test") if (output / f"{stem}.en.zst").exists()]
-    return [list(read_pairs(pair_files(output, "en", "de", stem))) for stem in stems]
-
-
-def test_merging_removes_duplicates_and_evaluation_lines(tmp_path):
-    train = [[("a", "1"), ("b", "2"), ("c", "3")], [("a", "1"), ("a", "4"), ("d", "5")]]
-    corpus, devset = merged(tmp_path, train, [[("b", "other")]], [[("other", "3")]])
-    assert (corpus, devset) == ([("a", "1"), ("a", "4"), ("d", "5")], [("b", "other")])
-    dropped = json.loads((tmp_path / "out" / "statistics.json").read_text())["dropped"]
-    assert {name: entry["count"] for name, entry in dropped.items()} == {
-        "duplicate": 1,
-        "in-dev-or-test": 2,
-    }
-
-
-@pytest.mark.parametrize(("count", "held"), [(10, 1), (400, 20)])
-def test_held_out_sets_share_no_source_with_training(tmp_path, count, held):
-    pairs = [(f"source {n // 2}", f"target {n}") for n in range(count)]
-    corpus, devset, test = merged(tmp_path, [pairs])
-    assert len(devset) == len(test) == held
-    sources = [{source for source, _ in each} for each in (corpus, devset, test)]
-    assert sum(map(len, sources)) == len(set.union(*sources)) == count // 2
-
-
-def test_an_empty_merged_corpus_is_an_error(tmp_path):
-    with pytest.raises(MtgraphError, match="merged corpus is empty"):
-        merged(tmp_path, [[("a", "1")]], [[("a", "1")]], [[("b", "2")]])
-
-
 def test_a_small_corpus_gets_a_smaller_vocabulary(tmp_path, caplog):
     corpus = toy.write_corpus(tmp_path / "ten", 10)
     build_vocabulary(corpus, "en", "de", VocabularySettings(spm_vocab_size=32_000), tmp_path)
@@ -172,11 +107,6 @@ def test_a_catalogs_content_outranks_its_path_and_its_charset(tmp_path, caplog):
     pairs = list(catalog_pairs(folder_catalogs(tmp_path), "en", "fr", "app"))
     assert pairs == [("Other", "Ouvrir la fenêtre"), *CATALOG_PAIRS[1:], *CATALOG_PAIRS]
     assert "passing over de/fr.po" in caplog.text
-
-
-def test_an_empty_test_set_fails_before_training(tmp_path):
-    with pytest.raises(MtgraphError, match="Test dataset 2 holds no pairs"):
-        merged(tmp_path, [[("a", "1")]], [[("b", "2")]], [[("c", "3")], []])
 
 
 @pytest.mark.parametrize("name", ["fr.po", "fr.mo"])

@@ -152,3 +152,10 @@ def test_duplicates_are_found_across_runs_on_disk(tmp_path_factory, rows, run_li
         firsts = duplicates.FirstOccurrences(rows, tmp_path_factory.getbasetemp())
     assert list(firsts) == [row not in rows[:n] for n, row in enumerate(rows)]
     assert firsts.distinct == len(set(rows))
+
+
+def test_a_swapped_test_set_is_named(tmp_path, caplog):
+    pair = "We are going to the lake with the children.", "Wir fahren mit den Kindern an den See."
+    run(tmp_path, "merge-corpus", train=[numbered(9)], test=[[pair], [pair[::-1]]])
+    assert caplog.text.count("swapped") == 1
+    assert "Test dataset 2: source and target seem to be swapped" in caplog.text

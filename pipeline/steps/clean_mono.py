@@ -1,0 +1,30 @@
+"""Drop the lines of one monolingual dataset that are no use, and sample the rest."""
+
+import argparse
+from pathlib import Path
+
+from mtgraph.pipeline.data.cleaning import clean
+from mtgraph.pipeline.data.sampling import write_capped
+from mtgraph.pipeline.data.statistics import Statistics
+from mtgraph.pipeline.io.corpus import read_columns, to_rows
+from mtgraph.pipeline.spec.artifacts import mono_file
+from mtgraph.pipeline.spec.cleaning import MonoCleaningSettings
+from mtgraph.pipeline.steps.corpus_options import add_cap
+from mtgraph.pipeline.steps.options import add_settings
+
+
+def add_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--corpus", type=Path, required=True)
+    parser.add_argument("--name", default="The dataset", help="what messages call the dataset")
+    add_cap(parser)
+    add_settings(parser, MonoCleaningSettings)
+
+
+def run(options: argparse.Namespace) -> None:
+    settings, statistics = MonoCleaningSettings.from_options(vars(options)), Statistics("lines")
+    file = mono_file(options.src)
+    blocks = read_columns([options.corpus / file])
+    lines = to_rows(clean(blocks, [options.src], settings, statistics, options.name))
+    write_capped([options.output / file], lines, options.max_sentences, statistics)
+    statistics.publish(options.output, options.name)
+    statistics.warn_if_empty(options.name)
