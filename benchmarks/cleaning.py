@@ -107,9 +107,8 @@ def speed(folder: Path, options: argparse.Namespace) -> None:
         print(f"{options.pairs:,} pairs, {title}")
         for name, start, result in zip(("mtgraph", "OpusFilter"), starts, results, strict=True):
             wall, cpu, kept = result
-            print(
-                f"  {name:10} {wall:6.1f} s, {cpu:6.1f} CPU s, {start[1]:.1f} to start; {kept=:,}"
-            )
+            times = f"{wall:6.1f} s, {cpu:6.1f} CPU s, {start[1]:.1f} of them to start"
+            print(f"  {name:10} {times}; kept {kept:,}")
         ours, theirs = results
         net = (theirs[1] - starts[1][1]) / (ours[1] - starts[0][1])
         print(

@@ -40,6 +40,8 @@ _RELATIVES = [
 _IN_ANY_SCRIPT = {"zh", "sr", "uz"}
 # A line with this much of its own language is a sentence that quotes another, or names names.
 _OWN_PERCENT = 25
+# CLD2's score, which is near 1,000 for typical text, times the bytes of the line.
+_LEAST_EVIDENCE = 25_000
 _FEWEST_SWAPPED = 0.2
 # Placeholders, tags, addresses and identifiers look English in every language.
 _CODE = re.compile(
@@ -94,6 +96,8 @@ class Identifier:
     def _seems_foreign(self, line: str) -> bool:
         found = _detect(line, self._code)
         if not found or found[0][1] in self._family or found[0][1] == "un":
+            return False
+        if found[0][3] * len(line.encode()) < _LEAST_EVIDENCE:
             return False
         # Han characters alone could be either language.
         if {found[0][1][:2], self._code} == {"ja", "zh"} and not _KANA.search(line):

@@ -55,6 +55,8 @@ class SentenceEncoder:
             raise ValueError(f"its weights lack {min(missing)}")
         self._model = model.to(self._device, torch.float32).eval()
         self._tokenizer = transformers.AutoTokenizer.from_pretrained(folder, **safely)
+        if len(self._tokenizer) <= len(self._tokenizer.all_special_ids):
+            raise ValueError("its tokenizer has no vocabulary")
         self._tokenizer.padding_side = "right"
         own_limit = _read(folder / "sentence_bert_config.json").get("max_seq_length")
         self._most_tokens = own_limit or min(_MOST_TOKENS, self._tokenizer.model_max_length)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from mtgraph.pipeline.spec.settings import Settings, setting
 from mtgraph.pipeline.spec.values import boolean, integer, number, text
 
+# For the default encoder; see `benchmarks/cleaning.py thresholds`.
 RECOMMENDED_ADEQUACY = 0.5
 
 

@@ -56,7 +56,7 @@ def spoiled(pairs, foreign, seed=1):
 
 
 def foreign_pairs():
-    """True translations of English into Chinese, Arabic and Romanian, so that adequacy is no help."""
+    """English with its true Chinese, Arabic or Romanian, so that adequacy is no help."""
     romanian = [pair[::-1] for pair in post_edits("ro-en-dev")]
     return ntrex("zho-CN")[::2] + ntrex("arb")[1::2] + romanian
 
