@@ -1,6 +1,5 @@
 """Read a COMET model's settings and tensors, from a folder or the Hugging Face hub."""
 
-import pickle
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -13,6 +12,7 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file
 
 from mtgraph.pipeline.spec.errors import MtgraphError, TransientError
+from mtgraph.pipeline.store.torch_archive import read_tensors
 
 _SETTINGS = "hparams.yaml"
 _WEIGHTS = ("model.safetensors", "checkpoints/model.ckpt")
@@ -119,14 +119,8 @@ def _read_tensors(path: Path) -> dict[str, torch.Tensor]:
     try:
         if path.suffix == ".safetensors":
             return load_file(path)
-        # This reader builds tensors and plain values, and refuses whatever else a pickle names.
-        return torch.load(path, map_location="cpu", weights_only=True, mmap=True)["state_dict"]
-    except pickle.UnpicklingError:
-        raise MtgraphError(
-            f"{path} holds Python objects besides tensors, and loading them could run code. If you "
-            f"trust it, save its state_dict as {_WEIGHTS[0]} beside {_SETTINGS}."
-        ) from None
-    except (SafetensorError, RuntimeError, OSError, LookupError, TypeError):
+        return {name: torch.from_numpy(a) for name, a in read_tensors(path, "state_dict").items()}
+    except (SafetensorError, OSError, ValueError):
         raise MtgraphError(
             f"{path} is cut off, damaged, or no COMET checkpoint. Download it again."
         ) from None

@@ -16,6 +16,7 @@ from safetensors.torch import save_file
 from mtgraph.pipeline.io.corpus import pair_files, write_pairs
 from mtgraph.pipeline.io.files import write_text
 from mtgraph.pipeline.steps.main import main
+from mtgraph.pipeline.store.torch_archive import read_tensors
 from support.server import QuietHandler, serving
 from support.tiny_comet import SEGMENTS, VARIANTS, write_model
 
@@ -133,8 +134,25 @@ def test_another_architecture_is_refused_by_name(tmp_path, comet, changes, messa
 def test_a_checkpoint_with_other_objects_is_not_unpickled(tmp_path, comet):
     model = write_model(tmp_path)
     checkpoint = torch.load(model / CHECKPOINT, weights_only=True)
-    torch.save(checkpoint | {"callbacks": Fraction(1, 2)}, model / CHECKPOINT)
-    assert "holds Python objects besides tensors" in comet(model, expect=1)
+    expected = comet(model)
+
+    class Touch:
+        def __reduce__(self):
+            return open, (str(tmp_path / "touched"), "w")
+
+    others = {"callbacks": [Fraction(1, 2), Touch(), {1, 2}], "step": torch.tensor(3), "loss": 0.5}
+    torch.save(others | checkpoint, model / CHECKPOINT)
+    assert comet(model) == expected
+    assert not (tmp_path / "touched").exists()
+
+
+def test_views_and_a_modules_state_are_read_as_saved(tmp_path):
+    state = torch.nn.Sequential(torch.nn.Linear(3, 2), torch.nn.BatchNorm1d(2)).state_dict()
+    state["view"] = torch.arange(24.0).view(4, 6)[1:, ::2].T
+    state["scalar"] = torch.tensor(2.5).half()
+    torch.save({"state_dict": state}, tmp_path / "file")
+    found = {name: a.tolist() for name, a in read_tensors(tmp_path / "file", "state_dict").items()}
+    assert found == {name: t.tolist() for name, t in state.items() if t.is_floating_point()}
 
 
 @pytest.mark.parametrize("kept", [0, 5000])
