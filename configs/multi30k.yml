@@ -27,9 +27,9 @@ training:
     learn-rate: 0.004
     lr-warmup: 300
     lr-decay-linear: 0.7
-    after: 3600u
-    valid-freq: 900
-    save-freq: 300
+    after: 3000u
+    valid-freq: 1000
+    save-freq: 250
 
 decoding:
   teacher:

@@ -13,6 +13,7 @@ from mtgraph.config import TrainingConfig
 from mtgraph.config.datasets import HELD_OUT, Dataset
 from mtgraph.graph.parameters import training_config
 from mtgraph.pipeline.spec import artifacts
+from mtgraph.pipeline.spec.modifiers import SHORT
 from mtgraph.pipeline.spec.settings import METRICS, SHALLOW
 from mtgraph.transforms import Tasks, Transformed
 from mtgraph.transforms.axes import PARALLEL_ROLES
@@ -39,7 +40,9 @@ def _by_role(attributes: Attributes, training: TrainingConfig) -> dict[str, File
         f"{role}-set": corpus for role in PARALLEL_ROLES if dataset in training.datasets(role)
     }
     for role in ("devtest", "test"):
-        if any(each.base == dataset for each in training.datasets(role)):
+        # aug-short picks a few lines, and the others may still train.
+        origins = (d if d.modifier == SHORT else d.base for d in training.datasets(role))
+        if dataset in origins:
             offered[f"reserved-{role}"] = corpus
     return offered
 

@@ -12,7 +12,7 @@ tasks:
     description: Add one kind of noise to a dataset
     for-each: [modified-set]
     step: {name: augment}
-    settings: [modifier]
+    settings: [modifier, dataset-name]
     inputs:
       corpus: {output: imported-set, same: [base-dataset]}
     outputs: [by-role]

@@ -1,6 +1,6 @@
 loader: taskgraph.loader.transform:loader
 
-kind-dependencies: [dataset, prepared, merge-corpus, translate-mono-trg]
+kind-dependencies: [dataset, augment, prepared, merge-corpus, translate-mono-trg]
 
 transforms:
   - mtgraph.transforms.fan_out

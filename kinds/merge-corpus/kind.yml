@@ -1,6 +1,6 @@
 loader: taskgraph.loader.transform:loader
 
-kind-dependencies: [dataset, prepared, clean-corpus, filter-adequacy]
+kind-dependencies: [dataset, augment, prepared, clean-corpus, filter-adequacy]
 
 transforms:
   - mtgraph.transforms.fan_out

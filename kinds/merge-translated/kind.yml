@@ -1,6 +1,6 @@
 loader: taskgraph.loader.transform:loader
 
-kind-dependencies: [dataset, prepared, merge-corpus, translate-corpus, translate-mono-src, score]
+kind-dependencies: [dataset, augment, prepared, merge-corpus, translate-corpus, translate-mono-src, score]
 
 transforms:
   - mtgraph.transforms.fan_out

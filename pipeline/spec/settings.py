@@ -79,7 +79,6 @@ class TrainingSettings(Settings):
     lr_warmup: int = setting(updates())
     lr_decay_inv_sqrt: int = setting(updates())
     lr_decay_linear: float = setting(number(0, 1), 0.0)
-    optimizer: str = setting(choice("adam", "muon"), "adam")
     optimizer_params: tuple[float, ...] = setting(values.adam_parameters)
     clip_norm: float = setting(number(), 1.0)
     exponential_smoothing: float = setting(number(0, 1), 1e-4)

@@ -1,4 +1,4 @@
-"""Adam or Muon with decoupled weight decay, and weight averaging, each on one row of all parameters."""
+"""Adam with decoupled weight decay, and weight averaging, each on one row of all parameters."""
 
 import math
 from dataclasses import dataclass
@@ -9,7 +9,6 @@ from torch import Tensor
 from torch.optim.adam import adam
 
 from mtgraph.pipeline.spec.settings import TrainingSettings
-from mtgraph.pipeline.training.muon import Muon
 
 # Marian's beta1, beta2, epsilon and weight decay, for those that optimizer-params leaves out.
 _ADAM_DEFAULTS = (0.9, 0.999, 1e-8, 0.0)
@@ -34,33 +33,20 @@ class Optimizer:
         zeros = torch.zeros_like
         return cls(parameters, parameters.clone(), zeros(parameters), zeros(parameters))
 
-    def step(
-        self,
-        gradient: Tensor,
-        norm: float,
-        rate: float,
-        settings: TrainingSettings,
-        muon: Muon | None = None,
-    ) -> None:
+    def step(self, gradient: Tensor, norm: float, rate: float, settings: TrainingSettings) -> None:
         beta1, beta2, epsilon, weight_decay = adam_parameters(settings)
         if 0 < settings.clip_norm < norm:
             gradient.mul_(settings.clip_norm / norm)
             norm = settings.clip_norm
         if self.foreign_scale:
             self._rescale_moments(norm, beta2)
-        if muon:
-            muon.step(self.parameters, gradient, self.first_moment, rate, weight_decay)
-        parameters, gradients, first_moments, second_moments = (
-            muon.others(row) if muon else [row]
-            for row in (self.parameters, gradient, self.first_moment, self.second_moment)
-        )
         adam(
-            parameters,
-            gradients,
-            first_moments,
-            second_moments,
+            [self.parameters],
+            [gradient],
+            [self.first_moment],
+            [self.second_moment],
             [],
-            [gradient.new_full((), self.steps) for _ in parameters],
+            [gradient.new_full((), self.steps)],
             fused=True,
             decoupled_weight_decay=True,
             amsgrad=False,

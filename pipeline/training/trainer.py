@@ -23,7 +23,6 @@ from mtgraph.pipeline.store.directory import write_decoder_config
 from mtgraph.pipeline.training import checkpoints
 from mtgraph.pipeline.training.batches import Batches
 from mtgraph.pipeline.training.job import TrainingJob
-from mtgraph.pipeline.training.muon import Muon
 from mtgraph.pipeline.training.noisy import BatchPacker
 from mtgraph.pipeline.training.start import Start, find_start
 from mtgraph.pipeline.training.validation import Validator
@@ -69,7 +68,6 @@ class _Trainer:
         self._settings, self._progress = start.state.settings, start.state.progress
         self._batches = Batches(self._corpus, self._settings)
         self._packer = BatchPacker(self._corpus, self._state.vocabularies, self._settings)
-        self._muon = Muon(self._state.layout) if self._settings.optimizer == "muon" else None
         row = self._state.optimizer.parameters
         self._gradient = torch.zeros_like(row)
         self._parameters = self._state.layout.views(row)
@@ -152,7 +150,7 @@ class _Trainer:
             raise self._diverged("loss" if not math.isfinite(loss) else "gradient")
         norm = math.sqrt(norm)
         rate = progress.learning_rate(settings, self._epoch_size)
-        self._state.optimizer.step(self._gradient, norm, rate, settings, self._muon)
+        self._state.optimizer.step(self._gradient, norm, rate, settings)
 
         epoch, seen = progress.position.epoch, progress.epoch_sentences + len(sentences)
         progress.advance(len(sentences), target.count, following)

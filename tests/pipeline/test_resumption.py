@@ -145,9 +145,8 @@ def test_the_own_checkpoint_wins_over_the_pretrained_model(
     assert result(output) == result(whole.output)
 
 
-@pytest.mark.parametrize("optimizer", ["adam", "muon"])
-def test_stages_and_noise_resume_exactly(make_job, tmp_path, optimizer):
-    options = OPTIONS | {"noise-typos": 0.3, "first-stage": 0.5, "optimizer": optimizer}
+def test_stages_and_noise_resume_exactly(make_job, tmp_path):
+    options = OPTIONS | {"noise-typos": 0.3, "first-stage": 0.5}
     job = make_job(options, mixed_in=toy.write_corpus(tmp_path / "more", 2000, seed=5))
     task = Task(job, tmp_path)
     for updates in (7, 3, 4):

@@ -83,7 +83,7 @@ NOISE = {
     "noise-title": 0.05,
     "noise-typos": 0.05,
     "noise-punct": 0.2,
-    "noise-inline": 0.005,
+    "noise-inline": 0.05,  # Theirs is 0.005 per word.
 }
 
 
