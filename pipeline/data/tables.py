@@ -1,6 +1,7 @@
 """Corpora whose sides share one file: tab-separated values and JSON Lines."""
 
 import functools
+import itertools
 import json
 import re
 from collections.abc import Iterable, Iterator, Sequence
@@ -20,6 +21,10 @@ _PAIR_LABELS = (
     ("original", "translation"),
 )
 _NO_SENTENCE = re.compile(r"[-+]?[\d.,]+(e[-+]?\d+)?|https?://\S+")
+_QUOTED_ROW = re.compile(r'"[^\t]*"(\t"[^\t]*")+')
+_HEAD_LINES = 20
+# Spreadsheets put a title above the header.
+_HEADER_WITHIN = 5
 _LINE_END = re.compile(r"\r?\n")
 
 
@@ -36,20 +41,14 @@ def _labelled(labels: tuple[str, ...], languages: tuple[str, ...]) -> tuple[int,
 
 def tsv_rows(lines: Iterable[str], job: Import) -> Iterator[Row]:
     """A tab always ends a field, and a quote is only ever text."""
-    width = source = target = uneven = first_uneven = fitting = 0
-    for number, line in enumerate(lines, 1):
+    lines = iter(lines)
+    head = list(itertools.islice(lines, _HEAD_LINES))
+    start, width, (source, target) = _layout(head, job)
+    _warn_of_quoting(head[start:], job.name)
+    yield from [()] * start
+    uneven = first_uneven = fitting = 0
+    for number, line in enumerate(itertools.chain(head[start:], lines), start + 1):
         fields = line.split("\t")
-        if not width:
-            if not line.strip():
-                yield ()
-                continue
-            width = len(fields)
-            if header := _labelled(tuple(fields), job.languages):
-                source, target = header
-                yield ()
-                continue
-            _check_first_row(fields, f"{job.name}, line {number}", job.languages)
-            source, target = 0, 1
         if len(fields) == width or _fits(fields, width, max(source, target)):
             fitting += 1
             yield fields[source], fields[target]
@@ -65,6 +64,30 @@ def tsv_rows(lines: Iterable[str], job: Import) -> Iterator[Row]:
         if uneven > fitting:
             raise MtgraphError(f"{cause}, nor do most rows. Give every row the same columns.")
         log.warning(f"{cause}. Rows dropped for that: {uneven:,}.")
+
+
+def _layout(head: list[str], job: Import) -> tuple[int, int, tuple[int, ...]]:
+    """How many lines precede the text, how many fields a row has, and which hold the sides."""
+    rows = [(number, line.split("\t")) for number, line in enumerate(head, 1) if line.strip()]
+    for number, fields in rows[:_HEADER_WITHIN]:
+        if columns := _labelled(tuple(fields), job.languages):
+            if number > rows[0][0]:
+                log.warning(f"{job.name}, line {number}: names the columns. Reading from there on.")
+            return number, len(fields), columns
+    if not rows:
+        return 0, 2, (0, 1)
+    number, fields = rows[0]
+    _check_first_row(fields, f"{job.name}, line {number}", job.languages)
+    return 0, len(fields), (0, 1)
+
+
+def _warn_of_quoting(lines: list[str], name: str) -> None:
+    quoted = [bool(_QUOTED_ROW.fullmatch(line)) for line in lines if line.strip()]
+    if len(quoted) > 1 and all(quoted):
+        log.warning(
+            f"{name}: its first rows have every field in quotes, which are kept as text. "
+            "If they are not, export it without quoting."
+        )
 
 
 def _fits(fields: list[str], width: int, last_read: int) -> bool:

@@ -107,7 +107,7 @@ def test_what_the_hub_lacks_gives_one_error(mirror, publish, name, message):
     assert message in mirror.refusal(f"hf_{name}", "de")
 
 
-def test_a_mirror_never_gets_the_token(mirror, publish, monkeypatch):
+def test_only_the_hub_gets_the_token(mirror, publish, monkeypatch):
     publish({"train.txt": DE.encode()})
     monkeypatch.setenv("HF_TOKEN", "made-up")
     handler, seen = mirror.server.RequestHandlerClass, []
@@ -116,7 +116,14 @@ def test_a_mirror_never_gets_the_token(mirror, publish, monkeypatch):
         handler, "do_GET", lambda self: (seen.append(self.headers["Authorization"]), answer(self))
     )
     assert mirror.pairs("hf_me/set:default:train:text", "de") == DE.splitlines()
-    assert seen == [None, None]
+    monkeypatch.delenv("MTGRAPH_MIRROR")
+    # As HF_ENDPOINT would have set them, had it been there when the client was imported.
+    hub = f"{mirror.server.url}/huggingface.co"
+    monkeypatch.setattr("huggingface_hub.constants.ENDPOINT", hub)
+    template = hub + "/{repo_id}/resolve/{revision}/{filename}"
+    monkeypatch.setattr("huggingface_hub.constants.HUGGINGFACE_CO_URL_TEMPLATE", template)
+    assert mirror.pairs("hf_me/set:default:train:text", "de") == DE.splitlines()
+    assert seen == [None, None, "Bearer made-up", "Bearer made-up"]
 
 
 @pytest.mark.parametrize(

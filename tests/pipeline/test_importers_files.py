@@ -67,6 +67,7 @@ def test_blocks_give_what_single_pairs_would(odd):
         ("", "{0}\t{1}\tCC-BY"),
         ("\n", "{0}\t{1}\t"),
         ("Source\tTarget\n", "{0}\t{1}"),
+        ("My corpus\t\n\nde\ten\n", "{1}\t{0}"),
         ("id\tde-DE\teng\n", "7\t{1}\t{0}"),
     ],
 )
@@ -80,6 +81,11 @@ def test_a_tsv_row_whose_fields_have_moved_is_dropped(importer, given_file):
     assert importer.rows(STEP, "en de", **given_file(text, "tsv")) == [("a", "b"), ("h", "i")]
     assert importer.dropped == {"columns": 2, "invalid-utf8": 1}
     assert "line 3: does not have" in importer.log and "line 5: not valid" in importer.log
+
+
+def test_quotes_around_every_field_are_kept_with_a_warning(importer, given_file):
+    assert importer.rows(STEP, "en de", **given_file('"a"\t"b"\n' * 2, "tsv"))[0] == ('"a"', '"b"')
+    assert "export it without quoting" in importer.log
 
 
 @needs_shared

@@ -7,7 +7,6 @@ from typing import Any
 
 import huggingface_hub
 from huggingface_hub import constants, errors
-from huggingface_hub.utils import build_hf_headers
 
 from mtgraph.pipeline.data.importing import Row
 from mtgraph.pipeline.data.providers import hub_files, hub_layout
@@ -40,13 +39,15 @@ def files(
     token = False if os.environ.get(MIRROR_VARIABLE) else None
     info = _describe(request, wanted, token)
     log.info(f"{wanted.repository} is at revision {info.sha}.")
+    secret = huggingface_hub.get_token() if token is None else None
+    headers = {"Authorization": f"Bearer {secret}"} if secret else {}
     subset, names = _layout(request, wanted, info, patterns)
     for name in names:
         url = huggingface_hub.hf_hub_url(
             wanted.repository, name, repo_type="dataset", revision=info.sha
         )
         try:
-            path = request.download(url, headers=build_hf_headers(token=token))
+            path = request.download(url, headers=headers)
         except Refused as refusal:
             if refusal.status in (401, 403):
                 raise request.error(f"the hub refuses {name}. {_ACCESS}") from None

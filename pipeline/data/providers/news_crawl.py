@@ -10,7 +10,7 @@ _BASE = "https://data.statmt.org/news-crawl"
 
 
 def rows(request: Request) -> Iterator[Row]:
-    (language,) = request.job.languages
+    language = request.job.languages[0]
     locale = request.locale(language)
     codes = [locale.spelling, locale.language]
     files = {

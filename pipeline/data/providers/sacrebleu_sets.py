@@ -24,7 +24,7 @@ def rows(request: Request) -> Iterator[Row]:
     pair, step = _direction(request, list(dataset.langpairs))
     # Its own downloader neither retries nor times out, and it keeps files in the home folder.
     urls = dataset.data or []
-    checksums = dataset.md5 or [None] * len(urls)
+    checksums = dataset.md5 or [""] * len(urls)
     dataset.data = [_fetch(request, *each) for each in zip(urls, checksums, strict=False)]
     dataset._outdir = dataset._rawdir = str(request.scratch / "sacrebleu")
     references = dataset.get_reference_files(pair)
@@ -57,11 +57,11 @@ def _direction(request: Request, pairs: list[str]) -> tuple[str, int]:
     )
 
 
-def _fetch(request: Request, url: str, checksum: str | None) -> str:
+def _fetch(request: Request, url: str, checksum: str) -> str:
     path = request.download(url)
     with path.open("rb") as stream:
         found = hashlib.file_digest(stream, lambda: hashlib.md5(usedforsecurity=False))
-    if checksum not in (None, found.hexdigest()):
+    if checksum not in ("", found.hexdigest()):
         raise request.error(
             f"{url} does not have the checksum that sacrebleu expects. Try again, or upgrade "
             "sacrebleu."
