@@ -41,3 +41,5 @@ def _save_converted(model: StoredModel, path: Path, languages: Languages) -> Non
     dataclasses.replace(model.weights, languages=languages).save(path)
     model.vocabularies.save(path.parent, *languages)
     write_decoder_config(path, artifacts.vocabulary_files(*languages, split=True), model.decoding)
+    if not model.weights.architecture.follows_marian:
+        log.info("The model is computed as in transformers; Marian would translate differently")

@@ -161,6 +161,17 @@ def test_the_target_token_goes_with_the_converted_model(learnt, copy, tmp_path):
 
 
 @needs_transformers
+def test_a_hub_model_serves_as_the_teacher_of_a_run(learnt, server, tmp_path, monkeypatch):
+    shutil.copytree(learnt.folder, tmp_path / "hub/owner/name/resolve/main")
+    monkeypatch.setenv("HF_ENDPOINT", f"{server.url}/hub")
+    entry = toy.pretrained("owner/name", "use", type="opusmt", **{"target-token": "deu"})
+    summary = api.run(toy.write_config(tmp_path, entry, {}), tmp_path / "work")
+    assert summary.succeeded
+    ours = api.translate(summary.model, SOURCES, beam_size=1)
+    assert agreement(learnt.generate(">>deu<<", 1), ours) >= 0.99
+
+
+@needs_transformers
 def test_a_multilingual_model_needs_a_token_that_it_knows(copy):
     with pytest.raises(MtgraphError, match=r"no token >>de<<\. Set `target-token`.*: deu, gsw"):
         open_model(copy, ("en", "de"))

@@ -59,7 +59,8 @@ def _read_words(content: bytes, path: Path) -> dict[int, str]:
         text = content.decode()
         if path.suffix in (".yml", ".yaml", ".json"):
             loader = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
-            for word, number in yaml.compose(text.translate(_HIDDEN), loader).value:
+            mapping = yaml.compose(text.translate(_HIDDEN), loader)
+            for word, number in mapping.value if mapping else ():
                 ids.setdefault(word.value.translate(_RESTORED), int(number.value))
         else:
             for line in text.removesuffix("\n").split("\n"):
