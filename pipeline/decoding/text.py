@@ -34,8 +34,12 @@ class TextTranslator(abc.ABC):
     def _candidates(self, lines: Sequence[str]) -> list[list[Tokens]]:
         source = self.vocabularies.source
         encoded = source.encode([to_segment(repair(line)) for line in lines])
-        parts = [_split_long(ids[:-1], self.settings.max_length - 1, source) for ids in encoded]
-        results = iter(self.search([[*part, source.eos_id] for line in parts for part in line]))
+        # Every part gets the language token of a multilingual model.
+        prefix = source.prefix_ids
+        limit = max(1, self.settings.max_length - 1 - len(prefix))
+        parts = [_split_long(ids[len(prefix) : -1], limit, source) for ids in encoded]
+        sources = [[*prefix, *part, source.eos_id] for line in parts for part in line]
+        results = iter(self.search(sources))
         by_line = ([next(results) or [[]] for _ in line] for line in parts)
         return [
             found[0] if len(found) == 1 else [[token for part in found for token in part[0]]]

@@ -122,7 +122,7 @@ class SavedTraining:
                     "has another size. Copy the model again, or use `mode: init`."
                 )
             values = arrays[name].reshape(-1)[: layout.length]
-            return torch.tensor(values, dtype=torch.float32, device=device)
+            return layout.clear_padding(torch.tensor(values, dtype=torch.float32, device=device))
 
         averaged = layout.join(model.weights.arrays).to(device)
         optimizer = Optimizer(

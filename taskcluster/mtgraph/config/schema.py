@@ -16,7 +16,7 @@ from mtgraph.config.paths import kinds, stages
 from mtgraph.config.plan import MODEL_NAMES
 from mtgraph.config.problems import InvalidConfig, Problem
 from mtgraph.config.validation import validate
-from mtgraph.pipeline.spec import cleaning, settings, values
+from mtgraph.pipeline.spec import cleaning, opusmt, settings, values
 from mtgraph.pipeline.spec.architecture import Architecture
 from mtgraph.pipeline.spec.errors import suggest
 from mtgraph.pipeline.spec.queue import TASK_ID
@@ -109,7 +109,7 @@ def pretrained_schema(folder: Path, model_type: Any = None) -> dict[Any, Any]:
         Optional("type"): _checked(values.choice("default", "opusmt")),
         Optional("evaluate"): _checked(values.boolean),
         Optional("vocab"): _checked(values.choice("joint", "split")),
-        Optional("target-token"): _checked(values.text),
+        Optional("target-token"): _checked(opusmt.target_token),
     }
 
 
