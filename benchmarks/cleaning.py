@@ -100,11 +100,12 @@ def _race(folder: Path, count: int, identifier: str | None, executable: Path) ->
 
 def speed(folder: Path, options: argparse.Namespace) -> None:
     for title, identifier in IDENTIFIERS.items():
+        pairs = options.pairs // 10 if identifier == "LangidFilter" else options.pairs
         # The first race warms the caches, and the second shows what starting costs.
         _, starts, results = (
-            _race(folder, count, identifier, options.opusfilter) for count in (1, 1, options.pairs)
+            _race(folder, count, identifier, options.opusfilter) for count in (1, 1, pairs)
         )
-        print(f"{options.pairs:,} pairs, {title}")
+        print(f"{pairs:,} pairs, {title}")
         for name, start, result in zip(("mtgraph", "OpusFilter"), starts, results, strict=True):
             wall, cpu, kept = result
             times = f"{wall:6.1f} s, {cpu:6.1f} CPU s, {start[1]:.1f} of them to start"
