@@ -75,7 +75,7 @@ def clean(
         statistics.kept += int(block.alive.sum())
         yield block.select(block.alive)
 
-    if identifiers and sample.rows and warn_if_swapped(sample.rows, *languages, name=name):
+    if identifiers and sample.rows and warn_if_swapped(sample.rows, languages, name):
         return
     if statistics.dropped["wrong-language"] > statistics.total / 2:
         log.warning(

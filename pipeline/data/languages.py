@@ -1,7 +1,7 @@
 """Language identification with CLD2. A line is foreign only if there is little doubt of it."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import pycld2
@@ -105,8 +105,9 @@ class Identifier:
         return sum(percent for _, code, percent, _ in found if code in self._family) < _OWN_PERCENT
 
 
-def warn_if_swapped(sample: Iterable[Row], src: str, trg: str, name: str) -> bool:
+def warn_if_swapped(sample: Iterable[Row], languages: Sequence[str], name: str) -> bool:
     """Here relatives are told apart too: a vote can bear the mistakes that a filter cannot."""
+    src, trg = languages
     codes = [_code(src), _code(trg)]
     if codes[0] == codes[1]:
         return False

@@ -38,7 +38,7 @@ def merge(
     for role, datasets in (("Devtest", devtest), ("Test", test)):  # These are not cleaned.
         for number, files in enumerate(datasets, 1):
             sample = itertools.islice(read_rows(files), SWAP_SAMPLE)
-            warn_if_swapped(sample, src, trg, f"{role} dataset {number}")
+            warn_if_swapped(sample, (src, trg), f"{role} dataset {number}")
     output.mkdir(parents=True, exist_ok=True)
     firsts, reserved = FirstOccurrences(_chain(train), output), _Reserved([*devtest, *test])
 
