@@ -14,8 +14,9 @@ import zstandard
 from mtgraph.pipeline.spec.errors import MtgraphError
 
 _READ_SIZE = 1 << 20
-# Decompressors expand all they are given, so small helpings bound the memory.
-_HELPING = 1 << 13
+# Decompressors expand all they are given, so small helpings bound the memory. zstd can make
+# 32 MiB of this much.
+_HELPING = 1 << 10
 
 _FORMATS: list[tuple[str, bytes, Callable[[], Any]]] = [
     ("gzip", rb"\x1f\x8b", lambda: zlib.decompressobj(wbits=31)),
