@@ -9,6 +9,7 @@ import json
 import re
 import shutil
 
+import numpy as np
 import pytest
 
 from mtgraph.pipeline.io.lines import read_lines
@@ -18,18 +19,30 @@ from mtgraph.pipeline.vocab.vocabulary import Vocabulary
 from support import toy
 from support.commands import arrays, validations
 
+# Some figures are loose, because float sums differ between processors.
 GOLDEN = {
     "import-files": (1, "79b345ca95f9"),
     "import-gettext": (1, "bacd230732fb"),
+    "augment": (1, "45e23b663c81"),
     "clean-corpus": (1, "33069d8bb5ae"),
+    "clean-mono": (1, "e81b6fa46a61"),
     "merge-corpus": (1, "e840dc0fda09"),
+    "merge-devset": (1, "efe575552520"),
+    "merge-mono": (1, "a9ae6748f13f"),
+    "merge-synthetic": (1, 443),
     "build-vocab": (1, "b97bb52bfc11"),
-    # Loosely, because float sums differ between processors.
-    "train": (1, ("e2bb872db9b3", pytest.approx(2.73, abs=0.01))),
+    "import-vocab": (1, "ecda0a8ec3ce"),
+    "train": (1, ("b44dc971be0b", pytest.approx(2.73, abs=0.02))),
     "republish": (1, "2b7f4fbb5aac"),
-    "evaluate": (1, "c923e99e6e58"),
+    "translate": (1, "3d3450772e04"),
+    "score": (1, pytest.approx(-2.70, abs=0.02)),
+    "quantize": (1, ("dc36341758ad", 127)),
+    "evaluate": (1, "8bdbe2248aab"),
+    "compare": (1, (8.638, 0.038)),
     "export": (1, "2818db09c7e3"),
 }
+# These have tests that pin their results against another program's, or against fixed figures.
+PINNED_ELSEWHERE = {"import-provider": 1, "filter-adequacy": 1, "comet": 1}
 
 
 def short_hash(value):
@@ -76,6 +89,25 @@ def results(tmp_path_factory, models):
     exported = step("export", "exported", model=trained)
     assert arrays(exported / "model.npz") == arrays(trained / "final.model.npz.best-chrf.npz")
     assert report["chrf"] > 80
+    augmented = step("augment", "augmented", corpus=dev, modifier="mix")
+    mono = step("clean-mono", "mono/1", trg="en", corpus=imported, max_sentences=100)
+    text = step("merge-mono", "text", trg="en", text=root / "mono", max_sentences=50)
+    devset = step("merge-devset", "devset", devtest=root / "train", max_sentences=20)
+    spm = vocabulary / "vocab.spm"
+    copied = step("import-vocab", "copied", source=spm, target=spm, split=True)
+    translated = step("translate", "translated", model=models["joint"], corpus=text, chunks=2)
+    scored = step("score", "scored/1", model=trained, corpus=cleaned)
+    mean_score = np.mean([float(line) for line in read_lines(scored / "scores.zst")])
+    synthetic = step("merge-synthetic", "synthetic", parts=root / "scored", drop_worst=0.25)
+    quantized = step("quantize", "quantized", model=trained, format="marian")
+    levels = np.load(quantized / "model.npz")["Wemb"]
+    for number, pair in enumerate((("de", "en"), ("de", "de")), 1):
+        (root / "systems" / str(number)).mkdir(parents=True)
+        lines = [list(read_lines(dev / f"corpus.{language}.zst")) for language in pair]
+        mixed = "".join(f"{lines[n % 9 == 0][n]}\n" for n in range(len(lines[0])))
+        (root / "systems" / str(number) / "translations.txt").write_text(mixed, encoding="utf-8")
+    compared = step("compare", "compared", test=dev, systems=root / "systems", names="a,b")
+    (difference,) = json.loads((compared / "comparison.json").read_text())["pairs"]
     signatures = [text.rpartition("|version")[0] for text in report["signatures"].values()]
     return {
         "import-files": text_of(imported),
@@ -84,6 +116,19 @@ def results(tmp_path_factory, models):
         "merge-corpus": text_of(merged),
         "build-vocab": Vocabulary(vocabulary / "vocab.spm").fingerprint[:12],
         "train": (short_hash(settings), validations(trained, "ce-mean-words")[12]),
+        "augment": text_of(augmented),
+        "clean-mono": text_of(mono),
+        "merge-mono": text_of(text),
+        "merge-devset": text_of(devset),
+        "import-vocab": short_hash(names_in(copied)),
+        "translate": short_hash(list(read_lines(translated / "corpus.en.zst"))),
+        "score": float(mean_score),
+        "merge-synthetic": json.loads((synthetic / "statistics.json").read_text())["kept"],
+        "quantize": (
+            short_hash(names_in(quantized)),
+            round(float(np.abs(levels).max() / np.diff(np.unique(levels)).min())),
+        ),
+        "compare": (round(difference["bleu"]["difference"], 3), round(difference["bleu"]["p"], 3)),
         "republish": short_hash(names_in(republished)),
         "evaluate": short_hash([signatures, [sample["source"] for sample in report["samples"]]]),
         "export": short_hash(
@@ -92,7 +137,11 @@ def results(tmp_path_factory, models):
     }
 
 
-@pytest.mark.parametrize("name", STEP_VERSIONS)
+def test_every_step_has_a_version_on_record():
+    assert {name: entry[0] for name, entry in GOLDEN.items()} | PINNED_ELSEWHERE == STEP_VERSIONS
+
+
+@pytest.mark.parametrize("name", GOLDEN)
 def test_a_step_gives_the_results_of_its_version(results, name):
     assert (STEP_VERSIONS[name], results[name]) == GOLDEN[name]
 

@@ -12,6 +12,7 @@ from pathlib import Path
 from mtgraph.config.locations import local_path
 from mtgraph.pipeline.spec import artifacts
 from mtgraph.pipeline.spec.errors import MtgraphError, Stopped, describe_os_error
+from mtgraph.pipeline.spec.providers import MIRROR_VARIABLE
 from mtgraph.pipeline.spec.steps import ERROR_MARK
 from mtgraph.runner.containers import Container, find_engine
 from mtgraph.runner.jobs import Job, Outcome
@@ -21,6 +22,8 @@ from mtgraph.runner.workdir import LOG
 
 # A step killed from outside is the local form of a worker that was shut down.
 _PREEMPTED = (-signal.SIGKILL, -signal.SIGTERM)
+# What a step in a container needs of the user's environment.
+_DOWNLOAD_VARIABLES = (MIRROR_VARIABLE, "HF_ENDPOINT", "HF_TOKEN")
 _LOG_LINES_SHOWN = 15
 _LOG_BYTES_READ = 1 << 14
 
@@ -59,7 +62,8 @@ def _run(job: Job, allotment: Allotment, lock: int, stop: threading.Event) -> Ou
         prepare_mounts(job, run, stop)
         with (run / LOG).open("wb") as log:
             variables = _variables(job, run_id, allotment)
-            command, cleanup = _commands(job, run, list(variables), allotment.gpu)
+            passed = [*variables, *(name for name in _DOWNLOAD_VARIABLES if name in os.environ)]
+            command, cleanup = _commands(job, run, passed, allotment.gpu)
             environment = _inherited() | variables | {"CUDA_VISIBLE_DEVICES": allotment.gpu or ""}
             status = run_supervised(command, run, environment, log, lock, stop, cleanup)
     finally:
