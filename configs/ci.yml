@@ -1,4 +1,5 @@
-# Every kind in miniature. The models learn next to nothing; the point is that everything runs.
+# Every kind that needs no download, in miniature. The models learn next to nothing; the point is
+# that everything runs.
 experiment:
   name: ci
   src: en
@@ -20,6 +21,12 @@ datasets:
     - gettext_jupyterlab-language-pack-fr-FR
   mono-trg:
     - gettext_jupyterlab-language-pack-fr-FR
+
+sampling:
+  sample: 1200
+
+release:
+  optimization-level: 1
 
 training:
   teacher: &miniature

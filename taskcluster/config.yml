@@ -30,11 +30,13 @@ pools:
 # spot or standard, for a kind or by default. These kinds can be long and cannot resume.
 worker-classes:
   default: spot
+  filter-adequacy: standard
   merge-corpus: standard
   merge-mono: standard
   merge-backtranslations: standard
   merge-translated: standard
   build-vocab: standard
+  score: standard
 
 # What a task's user must belong to in order to start containers.
 os-groups: [docker]

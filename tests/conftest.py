@@ -23,6 +23,7 @@ settings.load_profile("seeded")
 @pytest.fixture(autouse=True)
 def _isolated(monkeypatch, tmp_path_factory):
     monkeypatch.setattr(network, "RETRY_DELAYS", (0.0, 0.0))
+    monkeypatch.setenv("MTGRAPH_STORE", str(tmp_path_factory.getbasetemp() / "default-store"))
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.getbasetemp() / "cache"))
 
 

@@ -7,7 +7,7 @@ from taskgraph.transforms.base import TransformConfig
 
 from mtgraph.config import TrainingConfig
 from mtgraph.config.datasets import HELD_OUT, MONO_ROLES, Dataset
-from mtgraph.config.plan import MODEL_NAMES
+from mtgraph.config.plan import MODEL_NAMES, STUDENT, TEACHER
 
 Values = list[dict[str, Any]]
 Axis = Callable[[TransformConfig, TrainingConfig], Values]
@@ -77,7 +77,23 @@ def _offering(output: str, *keys: str) -> Axis:
 
 def _models(config: TransformConfig, training: TrainingConfig) -> Values:
     models = _offering("model", "model", "member", "src", "trg", "best-model")(config, training)
-    return [each | {"subject": MODEL_NAMES.get(each["model"], "quantized")} for each in models]
+    return [
+        each
+        | {"subject": MODEL_NAMES.get(each["model"], "quantized")}
+        | {"trained-by": each["model"] if each["model"] in MODEL_NAMES else STUDENT}
+        for each in models
+    ]
+
+
+def _final_models(config: TransformConfig, training: TrainingConfig) -> Values:
+    kind = STUDENT if training.plan.has_student else TEACHER
+    return [each for each in _models(config, training) if each["model"] == kind]
+
+
+def _parents(config: TransformConfig, training: TrainingConfig) -> Values:
+    """Ensemble members share their sample, unless each has a pretrained model of its own."""
+    members = training.ensemble_size if TEACHER in training.pretrained else 1
+    return [{"member": number + 1} for number in range(members)]
 
 
 AXES: dict[str, Axis] = {
@@ -91,11 +107,16 @@ AXES: dict[str, Axis] = {
     "mono-side": _mono_sides,
     "mono-set": _mono_sets,
     "prepared-corpus": lambda _, training: [
-        {"subject": name} for name in training.prepared if name != "vocabulary"
+        {"subject": name}
+        for name in training.prepared
+        if name not in ("vocabulary", "preprocessed")
     ],
     "member": lambda _, training: [{"member": n + 1} for n in range(training.ensemble_size)],
     "chunk": lambda _, training: _chunks(training.chunks),
     "model": _models,
+    "exported-model": lambda *arguments: [m for m in _models(*arguments) if m["model"] != STUDENT],
+    "final-model": _final_models,
+    "parent": _parents,
     "translated-part": _offering("translated-part", "subject", "chunk"),
     "evaluation": _offering("translations", "subject", "member", "dataset", "src", "trg"),
 }

@@ -1,5 +1,6 @@
 """Turn a step into a generic-worker command that runs it in a container."""
 
+import re
 from pathlib import PurePosixPath
 
 from taskgraph.transforms.base import TransformConfig, TransformSequence
@@ -9,7 +10,12 @@ from mtgraph.graph import container
 from mtgraph.graph.parameters import training_config
 from mtgraph.pipeline.spec.artifacts import INPUT_FOLDER, OUTPUT_FOLDER, PUBLISHED_PREFIX
 from mtgraph.pipeline.spec.errors import EXIT_TRANSIENT
-from mtgraph.pipeline.spec.steps import RESUMABLE_STEPS, STEP_COMMAND, STEP_VERSIONS
+from mtgraph.pipeline.spec.steps import (
+    RECORDING_STEPS,
+    RESUMABLE_STEPS,
+    STEP_COMMAND,
+    STEP_VERSIONS,
+)
 from mtgraph.pipeline.spec.values import spell
 from mtgraph.transforms import Tasks, Transformed
 
@@ -46,6 +52,10 @@ def build_command(config: TransformConfig, tasks: Tasks) -> Transformed:
         options = {name: f"{INPUT_FOLDER}/{name}" for name in mounted}
         options |= step.get("options", {}) | step.get("reporting", {})
         options["step-version"] = str(STEP_VERSIONS[step["name"]])
+        if step["name"] in RECORDING_STEPS:
+            options["image"] = pool["image"]
+            if re.fullmatch("[0-9a-f]{40}", config.params["head_rev"]):
+                options["commit"] = config.params["head_rev"]
         if step["name"] in RESUMABLE_STEPS:
             options["max-run-time"] = pool["max-run-time"]
             worker["taskcluster-proxy"] = True
@@ -69,7 +79,7 @@ def build_command(config: TransformConfig, tasks: Tasks) -> Transformed:
 
 
 def _worker_class(config: TransformConfig) -> str:
-    """The experiment's choice wins over the deployment's, and a kind's own over a default."""
+    """A kind's own class wins over a default, and then the experiment's over the deployment's."""
     chosen = training_config(config.params).data.get("taskcluster", {}).get("worker-classes", {})
     tables = (chosen, config.graph_config["worker-classes"])
-    return next(table[key] for table in tables for key in (config.kind, "default") if key in table)
+    return next(table[key] for key in (config.kind, "default") for table in tables if key in table)

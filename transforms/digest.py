@@ -13,6 +13,7 @@ from taskgraph.transforms.base import TransformConfig, TransformSequence
 from taskgraph.util.cached_tasks import add_optimization
 
 from mtgraph.graph.hashing import content_identity
+from mtgraph.pipeline.spec.settings import BUDGET_KEYS
 from mtgraph.pipeline.spec.steps import STEP_VERSIONS
 from mtgraph.transforms import Task, Tasks, Transformed
 
@@ -32,9 +33,18 @@ def add_digest(config: TransformConfig, tasks: Tasks) -> Transformed:
             "options": step["options"],
             "mounts": {mount["file"]: _identity(config, task, mount) for mount in mounts},
         }
-        text = json.dumps(covered, sort_keys=True)
-        attributes["digest"] = hashlib.sha256(text.encode()).hexdigest()
+        attributes["digest"] = _hash(covered)
+        if step["name"] == "train":
+            # By this a runner finds a finished training that a larger budget can go on from.
+            options = {
+                key: value for key, value in step["options"].items() if key not in BUDGET_KEYS
+            }
+            attributes["digest-without-budget"] = _hash(covered | {"options": options})
         yield task
+
+
+def _hash(covered: dict[str, Any]) -> str:
+    return hashlib.sha256(json.dumps(covered, sort_keys=True).encode()).hexdigest()
 
 
 @index.add

@@ -16,9 +16,9 @@ prepared = TransformSequence()
 model_folders = TransformSequence()
 
 
-def _mount(task: Task, name: str, location: str) -> None:
-    mount = {"file": f"{INPUT_FOLDER}/{name}", "content": {"url": to_url(location)}}
-    task.setdefault("worker", {}).setdefault("mounts", []).append(mount)
+def mount(task: Task, name: str, location: str) -> None:
+    entry = {"file": f"{INPUT_FOLDER}/{name}", "content": {"url": to_url(location)}}
+    task.setdefault("worker", {}).setdefault("mounts", []).append(entry)
 
 
 @prepared.add
@@ -30,7 +30,7 @@ def mount_prepared_files(config: TransformConfig, tasks: Tasks) -> Transformed:
             is_vocabulary = step["name"] == "import-vocab"
             name = "vocabulary" if is_vocabulary else task["attributes"]["subject"]
             for side, key in (("source", "src"), ("target", "trg")):
-                _mount(task, side, location := training.prepared[name][key])
+                mount(task, side, location := training.prepared[name][key])
                 step.setdefault("reporting", {})[f"{side}-name"] = location
             if is_vocabulary:
                 step["options"] = {"split": training.split_vocabulary}
@@ -48,5 +48,5 @@ def mount_model_folders(config: TransformConfig, tasks: Tasks) -> Transformed:
                 for path in sorted(folder.rglob("*")):
                     name = path.relative_to(folder).as_posix()
                     if path.is_file() and not name.startswith("."):
-                        _mount(task, f"{key}/{name}", str(path))
+                        mount(task, f"{key}/{name}", str(path))
         yield task

@@ -28,6 +28,8 @@ SCHEMA = Schema(
                     Optional("at-least"): int,
                     # Give the step their names, as this option.
                     Optional("names"): str,
+                    # Give the step their datasets' names, as the option <input>-labels.
+                    Optional("labels"): bool,
                     # Do without it if no task offers it.
                     Optional("optional"): bool,
                 }
@@ -69,6 +71,10 @@ def _mount(task: Task, name: str, wanted: dict[str, Any], candidates: list[Upstr
         raise ValueError(f"{task['label']}: {len(offers)} tasks offer its {name}, not one")
     if "names" in wanted:
         task["step"].setdefault("options", {})[wanted["names"]] = list(map(_system_name, offers))
+    if wanted.get("labels") and offers:
+        labels = [each.attributes.get("dataset") or each.attributes["subject"] for each in offers]
+        task["step"].setdefault("reporting", {})[f"{name}-labels"] = labels
+        task["attributes"][f"{name}-labels"] = labels
     return len(offers) >= wanted.get("at-least", 0)
 
 

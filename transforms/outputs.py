@@ -44,6 +44,8 @@ def _by_role(attributes: Attributes, training: TrainingConfig) -> dict[str, File
         origins = (d if d.modifier == SHORT else d.base for d in training.datasets(role))
         if dataset in origins:
             offered[f"reserved-{role}"] = corpus
+    if "train-set" in offered and not training.plan.is_prepared("parallel"):
+        offered["train-statistics"] = _as_named(artifacts.STATISTICS)
     return offered
 
 
@@ -87,6 +89,12 @@ _FILES: dict[str, Callable[[Attributes, TrainingConfig], Files]] = {
     "devset": lambda _, training: _corpus(training, artifacts.DEVSET),
     "vocabulary": lambda attributes, training: _vocabulary(attributes, training),
     "model": lambda attributes, training: _model(attributes, training),
+    "sampled": lambda _, training: (
+        _corpus(training) | _as_named(artifacts.LOSS_WEIGHTS, artifacts.RECORD)
+    ),
+    "distribution": lambda *_: _as_named(artifacts.DISTRIBUTION),
+    "record": lambda *_: _as_named(artifacts.RECORD),
+    "metrics": lambda *_: _as_named(artifacts.METRICS_FILE),
     "translations": lambda *_: _as_named(artifacts.TRANSLATIONS),
 }
 
@@ -104,7 +112,8 @@ def record_outputs(config: TransformConfig, tasks: Tasks) -> Transformed:
     training = training_config(config.params)
     for task in tasks:
         attributes = task["attributes"]
-        offered = attributes["outputs"] = {}
+        offered: dict[str, Files] = {}
+        attributes["outputs"] = offered
         for name in task.pop("outputs", []):
             offered |= _offer(name, attributes, training)
         yield task
@@ -130,7 +139,8 @@ def _vocabulary(attributes: Attributes, training: TrainingConfig) -> Files:
     own = artifacts.vocabulary_files(
         attributes["src"], attributes["trg"], training.split_vocabulary
     )
-    return {name: name for name in attributes.get("pretrained", {}).get("vocabulary", own)}
+    pretrained = attributes.get("pretrained", {})
+    return _as_named(*own if pretrained.get("replace-vocab") else pretrained.get("vocabulary", own))
 
 
 def _weights(attributes: Attributes, training: TrainingConfig) -> Files:

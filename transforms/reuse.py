@@ -27,6 +27,9 @@ def reuse_finished_tasks(config: TransformConfig, tasks: Tasks) -> Transformed:
             # Later tasks build on what was really made, so they must not be indexed as if it
             # followed this config.
             attributes["digest"] = offer.get("digest", hashlib.sha256(task_id.encode()).hexdigest())
+            if "outputs" not in offer:  # Another pipeline's task has no such files.
+                for name in ("record", "distribution", "train-statistics"):
+                    attributes["outputs"].pop(name, None)
             attributes["outputs"] |= offer.get("outputs", {})
             # Taskgraph replaces a task only if it replaces all that the task depends on.
             task["dependencies"] = {}

@@ -35,9 +35,11 @@ def _training(training: TrainingConfig, attributes: dict[str, Any]) -> Options:
         )
     if attributes["model"] == STUDENT and "student-model" in training.experiment:
         options["student-model"] = training.experiment["student-model"]
-    one_stage = training.experiment.get("teacher-mode") == "one-stage"
-    if attributes["model"] == TEACHER and one_stage and training.plan.has_backtranslations:
-        options.setdefault("first-stage", 1.0)
+    mode = training.experiment.get("teacher-mode")
+    if attributes["model"] == TEACHER and mode and training.plan.has_backtranslations:
+        options.setdefault(
+            "first-stage", 1.0 if mode == "one-stage" else TrainingSettings.first_stage
+        )
     # A continued training's defaults are its parent's, so there every given value counts.
     return options if continues else TrainingSettings.without_defaults(options)
 

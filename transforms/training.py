@@ -18,11 +18,11 @@ def describe_training(config: TransformConfig, tasks: Tasks) -> Transformed:
     }
     for task in tasks:
         yield {
-            "attributes": {"model": config.kind},
+            "attributes": {"model": config.kind, "trained-by": config.kind},
             "pool": "gpu",
             "step": {"name": "train"},
             "settings": ["best-model", "training"],
-            "outputs": ["model"],
+            "outputs": ["model", "record"],
             **task,
             "inputs": inputs | task.get("inputs", {}),
         }
@@ -39,6 +39,7 @@ def describe_pretrained_model(config: TransformConfig, tasks: Tasks) -> Transfor
                 task["description"] = "Check and republish a pretrained model"
             else:
                 options["mode"] = pretrained["mode"]
+                options |= {key: pretrained[key] for key in ("add-tokens",) if key in pretrained}
             task["step"]["options"] = options
             if pretrained["sha256"]:
                 # The digest has these already, through the mounts.

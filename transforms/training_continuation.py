@@ -13,6 +13,7 @@ from taskgraph.transforms.base import TransformConfig, TransformSequence
 from taskgraph.util.workertypes import worker_type_implementation
 
 from mtgraph.config.consistency import ensemble_problem
+from mtgraph.config.locations import STORED
 from mtgraph.config.problems import InvalidConfig
 from mtgraph.config.schema import pretrained_schema
 from mtgraph.config.validation import validate
@@ -62,7 +63,8 @@ def add_pretrained_model_mounts(config: TransformConfig, tasks: Tasks) -> Transf
     for position, task in enumerate(tasks):
         _check_worker(config, task)
         member = task.setdefault("attributes", {}).get("member", position % len(urls) + 1)
-        _prune(config, task, entry["mode"])
+        if not entry.get("replace-vocab"):
+            _prune(config, task, entry["mode"])
         _mount(task, find_files(urls[int(member) - 1]), entry)
         yield task
 
@@ -89,6 +91,11 @@ def _entry(config: TransformConfig, kind: str) -> dict[str, Any] | None:
     if kind not in _pretrained_models(config):
         return None
     entry = _pretrained_models(config)[kind]
+    if STORED in str(entry):
+        raise UsageError(
+            f"experiment.pretrained-models.{kind}: only `mtgraph` itself looks in a store. "
+            "Give the stored model's address."
+        )
     model_type = entry.get("type") if isinstance(entry, Mapping) else None
     try:
         return validate(pretrained_schema(Path.cwd(), model_type), entry)
@@ -166,6 +173,7 @@ def _prune(config: TransformConfig, task: Task, mode: str) -> None:
 
 def _mount(task: Task, files: ModelFiles, entry: Mapping[str, Any]) -> None:
     mode = entry["mode"]
+    task.setdefault("worker", {}).setdefault("mounts", [])
     task["worker"]["mounts"] += [
         {"file": f"{PRETRAINED_FOLDER}/{name}", "content": {"url": url}}
         for name, url in files.urls.items()
@@ -176,6 +184,7 @@ def _mount(task: Task, files: ModelFiles, entry: Mapping[str, Any]) -> None:
         "weights": files.weights,
         "vocabulary": files.vocabulary,
         "sha256": files.sha256,
+        **{key: entry[key] for key in ("add-tokens", "replace-vocab") if key in entry},
     }
     # For projects on Taskgraph's own cached_tasks transform; mtgraph's digest reads the mounts.
     if "cache" in task:

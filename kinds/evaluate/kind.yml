@@ -21,7 +21,7 @@ task-defaults:
   settings: [decoding]
   inputs:
     test: {output: test-set, same: [dataset]}
-  outputs: [translations]
+  outputs: [translations, metrics]
 
 tasks:
   model:

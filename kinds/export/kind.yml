@@ -1,6 +1,6 @@
 loader: taskgraph.loader.transform:loader
 
-kind-dependencies: [train-teacher, quantize]
+kind-dependencies: [train-teacher, train-student, quantize]
 
 transforms:
   - mtgraph.transforms.fan_out
@@ -10,8 +10,9 @@ transforms:
 tasks:
   export:
     description: Make a self-contained folder to translate with
-    for-each: [model]
+    for-each: [exported-model]
     step: {name: export}
     settings: [best-model, decoding]
     inputs:
       model: {output: model, same: [model, member]}
+      record: {output: record, same: [trained-by, member], optional: true}

@@ -14,7 +14,8 @@ tasks:
     step: {name: merge-corpus}
     settings: [corpus-cap]
     inputs:
-      train: {output: ready-set, all: true}
+      train: {output: ready-set, all: true, labels: true}
+      imported: {output: train-statistics, all: true, labels: true}
       devtest: {output: reserved-devtest, all: true}
       test: {output: reserved-test, all: true}
-    outputs: [corpus, held-out-sets]
+    outputs: [corpus, distribution, held-out-sets]

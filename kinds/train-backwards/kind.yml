@@ -15,3 +15,5 @@ tasks:
     description: Train the model from the target language to the source language
     when: has-backwards
     reversed: true
+    inputs:
+      distribution: {output: distribution, optional: true}

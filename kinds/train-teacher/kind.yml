@@ -1,10 +1,11 @@
 loader: taskgraph.loader.transform:loader
 
-kind-dependencies: [merge-corpus, merge-devset, merge-backtranslations, build-vocab]
+kind-dependencies: [merge-corpus, merge-devset, merge-backtranslations, build-vocab, preprocess]
 
 transforms:
   - mtgraph.transforms.training:describe
   - mtgraph.transforms.fan_out
+  - mtgraph.transforms.sampling:teacher
   - mtgraph.transforms.inputs
   - mtgraph.transforms.training_continuation
   - mtgraph.transforms.training:use_pretrained
@@ -17,3 +18,4 @@ tasks:
     for-each: [member]
     inputs:
       mixed-in: {output: backtranslations, optional: true}
+      distribution: {output: distribution, optional: true}

@@ -8,7 +8,7 @@ from pathlib import Path
 from mtgraph.pipeline.data.duplicates import FirstOccurrences, digest
 from mtgraph.pipeline.data.languages import SWAP_SAMPLE, warn_if_swapped
 from mtgraph.pipeline.data.ranking import WorstShare
-from mtgraph.pipeline.data.sampling import write_capped
+from mtgraph.pipeline.data.sampling import choose, write_capped
 from mtgraph.pipeline.data.statistics import Statistics
 from mtgraph.pipeline.io.corpus import PairFiles, Row, pair_files, read_rows, write_rows
 from mtgraph.pipeline.io.logs import log
@@ -28,8 +28,11 @@ def merge(
     trg: str,
     output: Path,
     cap: int = 0,
-) -> None:
-    """Without devtest or test datasets, those sets are held out of `train`."""
+) -> list[int]:
+    """Without devtest or test datasets, those sets are held out of `train`.
+
+    Returns how many pairs each training dataset gave.
+    """
     if devtest and not any(_chain(devtest)):
         raise MtgraphError(_EMPTY_DEVTEST)
     for number, files in enumerate(test, 1):
@@ -52,11 +55,25 @@ def merge(
             log.info(f"Held {count:,} pairs out of the training data as the {name}")
 
     statistics = Statistics()
-    pairs = reserved.remove_from(_distinct(_chain(train), firsts, statistics), statistics)
+    counts = [0] * len(train)
+
+    def surviving() -> Iterator[Row]:
+        verdicts = iter(firsts)
+        for number, files in enumerate(train):
+            for pair in reserved.remove_from(
+                _distinct(read_rows(files), verdicts, statistics), statistics
+            ):
+                counts[number] += 1
+                yield pair
+
     remedy = "Add training data that passes cleaning and is not in the devtest or test sets."
-    pairs = _not_empty(pairs, statistics, remedy)
+    pairs = _not_empty(surviving(), statistics, remedy)
     write_capped(pair_files(output, src, trg), pairs, cap, statistics)
     statistics.publish(output, "Training corpus")
+    if statistics.kept == sum(counts):
+        return counts
+    chosen = choose(cap, sum(counts))
+    return [sum(itertools.islice(chosen, count)) for count in counts]
 
 
 def merge_devset(
@@ -142,10 +159,8 @@ def _chain(datasets: Iterable[Sequence[Path]]) -> Iterator[Row]:
     return itertools.chain.from_iterable(map(read_rows, datasets))
 
 
-def _distinct(
-    rows: Iterable[Row], firsts: FirstOccurrences, statistics: Statistics
-) -> Iterator[Row]:
-    for row, first in zip(rows, firsts, strict=True):
+def _distinct(rows: Iterable[Row], firsts: Iterable[int], statistics: Statistics) -> Iterator[Row]:
+    for row, first in zip(rows, firsts, strict=False):
         if first:
             yield row
         else:

@@ -7,12 +7,10 @@ from pathlib import Path
 from mtgraph.pipeline.data.statistics import Statistics
 from mtgraph.pipeline.io.corpus import Row, read_rows, write_rows
 
-_SEED = 1
 
-
-def choose(size: int, total: int) -> Iterator[bool]:
+def choose(size: int, total: int, seed: int | str = 1) -> Iterator[bool]:
     """`total` answers, of which exactly `size` are yes. Every such choice is equally likely."""
-    draw = random.Random(_SEED).random
+    draw = random.Random(seed).random
     for left in range(total, 0, -1):
         chosen = draw() * left < size
         size -= chosen

@@ -1,24 +1,26 @@
 """Translate with a CTranslate2 model."""
 
-import dataclasses
 import math
 import os
 from collections.abc import Sequence
 
-from mtgraph.pipeline.decoding.text import TextTranslator, Tokens
+from mtgraph.pipeline.decoding.text import LONGEST_SCORED, Hypothesis, TextTranslator, Tokens
+from mtgraph.pipeline.io.corpus import Pair
 from mtgraph.pipeline.spec.cores import usable_cores
 from mtgraph.pipeline.spec.errors import MtgraphError
 from mtgraph.pipeline.spec.settings import DecodingSettings
 from mtgraph.pipeline.store.compiled import POSITIONS, CompiledModel, import_ctranslate2
+from mtgraph.pipeline.vocab.vocabulary import Vocabulary
 
 # Small enough to give every core its batches.
 _BATCH_TOKENS = 1024
+# CTranslate2 counts the padding in a batch's size.
+_PADDING = 1.3
 
 
 class CompiledTranslator(TextTranslator):
     def __init__(self, model: CompiledModel, settings: DecodingSettings) -> None:
-        longest = min(settings.max_length, int(POSITIONS / max(1, settings.max_length_factor)))
-        super().__init__(model.vocabularies, dataclasses.replace(settings, max_length=longest))
+        super().__init__(model.vocabularies, settings)
         threads = os.environ.get("OMP_NUM_THREADS", "")
         workers = int(threads) if threads.isdecimal() else usable_cores()
         try:
@@ -34,15 +36,22 @@ class CompiledTranslator(TextTranslator):
         self._ids = {piece: number for number, piece in enumerate(pieces)}
         self._suppressed = [[pieces[n]] for n in self.vocabularies.target.suppressed_ids]
 
-    def search(self, sources: Sequence[Tokens]) -> list[list[Tokens]]:
-        pieces, settings = self.vocabularies.source.pieces, self.settings
-        limits = [math.ceil(settings.max_length_factor * len(ids)) for ids in sources]
+    def search(self, sources: Sequence[Tokens], starts: Sequence[Tokens]) -> list[list[Hypothesis]]:
+        settings, target = self.settings, self.vocabularies.target.pieces
+        limits = [
+            min(POSITIONS, math.ceil(settings.max_length_factor * len(ids)) + len(start))
+            for ids, start in zip(sources, starts, strict=True)
+        ]
+        # Small requests are split too, so that every core has a batch.
+        share = math.ceil(sum(map(len, sources)) / self._engine.num_translators * _PADDING)
         results = self._engine.translate_batch(
-            # The model adds the end token itself, as CTranslate2's users expect.
-            [[pieces[token] for token in ids[:-1]] for ids in sources],
-            max_batch_size=min(settings.mini_batch_words, _BATCH_TOKENS),
+            _spelt(sources, self.vocabularies.source),
+            target_prefix=[[target[n] for n in start] for start in starts] if any(starts) else None,
+            max_batch_size=max(1, min(settings.mini_batch_words, _BATCH_TOKENS, share)),
             batch_type="tokens",
             beam_size=settings.beam_size,
+            num_hypotheses=settings.beam_size,
+            return_scores=True,
             length_penalty=settings.normalize,
             max_input_length=0,
             max_decoding_length=max(limits, default=1),
@@ -50,6 +59,31 @@ class CompiledTranslator(TextTranslator):
             suppress_sequences=self._suppressed,
         )
         return [
-            [[self._ids[piece] for piece in found[:limit]] for found in result.hypotheses]
+            [
+                Hypothesis([self._ids[piece] for piece in pieces[:limit]], score)
+                for pieces, score in zip(result.hypotheses, result.scores, strict=True)
+            ]
             for result, limit in zip(results, limits, strict=True)
         ]
+
+    def score(self, pairs: Sequence[Pair]) -> list[float]:
+        sides = (
+            _spelt(vocabulary.encode([pair[side] for pair in pairs]), vocabulary)
+            for side, vocabulary in enumerate((self.vocabularies.source, self.vocabularies.target))
+        )
+        results = self._engine.score_batch(
+            *sides,
+            max_batch_size=_BATCH_TOKENS,
+            batch_type="tokens",
+            max_input_length=LONGEST_SCORED,
+        )
+        return [sum(result.log_probs) for result in results]
+
+    def _longest_input(self) -> int:
+        room = int(POSITIONS / max(1, self.settings.max_length_factor))
+        return min(self.settings.max_length, room)
+
+
+def _spelt(sentences: Sequence[Tokens], vocabulary: Vocabulary) -> list[list[str]]:
+    """Without the end token: the model adds it, as CTranslate2's users expect."""
+    return [[vocabulary.pieces[token] for token in ids[:-1]] for ids in sentences]

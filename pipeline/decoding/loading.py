@@ -8,9 +8,11 @@ from mtgraph.pipeline.decoding.compiled import CompiledTranslator
 from mtgraph.pipeline.decoding.text import TextTranslator
 from mtgraph.pipeline.io.files import file_sha256
 from mtgraph.pipeline.spec.errors import MtgraphError
+from mtgraph.pipeline.spec.record import check_type
 from mtgraph.pipeline.spec.settings import BulkSettings, DecodingSettings
 from mtgraph.pipeline.store.compiled import is_compiled, open_compiled
 from mtgraph.pipeline.store.directory import Languages, open_model
+from mtgraph.pipeline.store.lineage import read_record
 
 
 def open_translator(
@@ -21,6 +23,8 @@ def open_translator(
     def amended(stored: DecodingSettings) -> DecodingSettings:
         return DecodingSettings.from_options(stored.to_options() | dict(options))
 
+    for location in locations:
+        check_type(read_record(location), "Translating")
     if compiled := [location for location in locations if is_compiled(location)]:
         if len(locations) > 1:
             raise MtgraphError(f"{compiled[0]} is a CTranslate2 model, which decodes only alone.")

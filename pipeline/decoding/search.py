@@ -2,23 +2,15 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import torch
 
 from mtgraph.pipeline.decoding.sampling import Sampler
+from mtgraph.pipeline.decoding.text import Hypothesis
 from mtgraph.pipeline.model.incremental import IncrementalDecoder
 from mtgraph.pipeline.model.packing import Packed
 from mtgraph.pipeline.model.transformer import Transformer
 from mtgraph.pipeline.spec.settings import DecodingSettings
-
-
-@dataclass(frozen=True)
-class Hypothesis:
-    tokens: list[int]
-    """Without the end-of-sentence token."""
-    score: float
-    """The log-probability, divided by the length to the power `normalize`."""
 
 
 class _Ensemble:
@@ -44,11 +36,13 @@ def beam_search(
     eos_id: int,
     suppressed_ids: Sequence[int] = (),
     sampling: tuple[str, ...] = (),
+    starts: Sequence[Sequence[int]] = (),
 ) -> list[list[Hypothesis]]:
     """Each source's finished hypotheses, the best first.
 
     A hypothesis that ends gives up its place in the beam, and a sentence with no places left
     leaves the batch. Several models decode together, by their mean log-probability.
+    `starts` holds, for each source, tokens that its translations must begin with.
     """
     models = [model] if isinstance(model, Transformer) else model
     device = models[0].device
@@ -59,6 +53,9 @@ def beam_search(
 
     sentences = torch.arange(len(sources), device=device)
     last_steps = [math.ceil(settings.max_length_factor * len(source)) - 1 for source in sources]
+    for number, start in enumerate(starts):
+        last_steps[number] += len(start)
+    longest_start = max(map(len, starts), default=0)
     limits = torch.tensor(last_steps, device=device)[:, None]
     places = torch.full_like(limits, settings.beam_size)
     scores = torch.zeros(len(sources), 1, device=device)
@@ -66,7 +63,12 @@ def beam_search(
 
     for step in range(max(last_steps) + 1):
         next_scores = decoder.step(history[:, -1] if step else None)
-        next_scores.index_fill_(1, suppressed, -math.inf)
+        if step < longest_start:
+            forced = [start[step] if step < len(start) else -1 for start in starts]
+            wanted = torch.tensor(forced, device=device)[sentences]
+            _force(next_scores, wanted.repeat_interleave(scores.shape[1])[:, None], suppressed)
+        else:
+            next_scores.index_fill_(1, suppressed, -math.inf)
         if sampler:
             next_scores = sampler.perturb(next_scores)
         scores, rows, tokens = _best_extensions(scores, next_scores, settings.beam_size)
@@ -98,6 +100,13 @@ def beam_search(
         elif settings.beam_size > 1:
             decoder.keep(rows.view(-1), None)
     return [sorted(found, key=lambda hypothesis: -hypothesis.score) for found in finished]
+
+
+def _force(next_scores: torch.Tensor, wanted: torch.Tensor, suppressed: torch.Tensor) -> None:
+    """Leave each row only its wanted token; a row that wants -1, all but the suppressed ones."""
+    tokens = torch.arange(next_scores.shape[1], device=wanted.device)
+    barred = torch.where(wanted < 0, torch.isin(tokens, suppressed), tokens != wanted)
+    next_scores.masked_fill_(barred, -math.inf)
 
 
 def _best_extensions(

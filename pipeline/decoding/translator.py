@@ -8,8 +8,10 @@ from typing import Self
 
 import torch
 
+from mtgraph.pipeline.decoding.scoring import log_probabilities
 from mtgraph.pipeline.decoding.search import beam_search
-from mtgraph.pipeline.decoding.text import TextTranslator, Tokens
+from mtgraph.pipeline.decoding.text import Hypothesis, TextTranslator, Tokens
+from mtgraph.pipeline.io.corpus import Pair
 from mtgraph.pipeline.model.device import prepare_device
 from mtgraph.pipeline.model.packing import group_by_length
 from mtgraph.pipeline.model.transformer import Transformer
@@ -61,9 +63,9 @@ class Translator(TextTranslator):
             models.append(Transformer(member.weights.architecture, parameters, dtype))
         return cls(models, first.vocabularies, settings, bulk.output_sampling)
 
-    def search(self, sources: Sequence[Tokens]) -> list[list[Tokens]]:
+    def search(self, sources: Sequence[Tokens], starts: Sequence[Tokens]) -> list[list[Hypothesis]]:
         target = self.vocabularies.target
-        results: list[list[Tokens]] = [[] for _ in sources]
+        results: list[list[Hypothesis]] = [[] for _ in sources]
         for batch in group_by_length(list(map(len, sources)), self.settings.mini_batch_words):
             found = beam_search(
                 self.models,
@@ -72,7 +74,12 @@ class Translator(TextTranslator):
                 target.eos_id,
                 target.suppressed_ids,
                 self.sampling,
+                [starts[index] for index in batch],
             )
             for index, hypotheses in zip(batch, found, strict=True):
-                results[index] = [hypothesis.tokens for hypothesis in hypotheses]
+                results[index] = hypotheses
         return results
+
+    def score(self, pairs: Sequence[Pair]) -> list[float]:
+        each = [log_probabilities(model, self.vocabularies, pairs) for model in self.models]
+        return [sum(total for total, _ in row) / len(row) for row in zip(*each, strict=True)]

@@ -44,6 +44,21 @@ class Architecture(Settings):
         return self.dialect == "marian"
 
     @property
+    def ctranslate2_obstacle(self) -> str | None:
+        """Why CTranslate2 cannot run such a model, if it cannot."""
+        if self.has_ssru:
+            return "it has an SSRU decoder"
+        if not self.follows_marian:
+            return "it comes from transformers"
+        norms = (
+            self.transformer_preprocess,
+            self.transformer_postprocess,
+            self.transformer_postprocess_top,
+        )
+        is_usual = norms in (("", "dan", ""), ("n", "da", "n"))
+        return None if is_usual else "it is neither post-norm nor pre-norm"
+
+    @property
     def norm_epsilon(self) -> float:
         return 1e-6 if self.follows_marian else 1e-5
 

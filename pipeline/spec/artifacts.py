@@ -9,6 +9,8 @@ INPUT_FOLDER = "inputs"
 OUTPUT_FOLDER = "artifacts"
 SCRATCH_FOLDER = "scratch"
 PRETRAINED_FOLDER = f"{INPUT_FOLDER}/pretrained"
+# Where a runner offers a training the finished ones that differ from it only in their budget.
+OTHER_BUDGETS_FOLDER = f"{INPUT_FOLDER}/other-budgets"
 PUBLISHED_PREFIX = "public/build"
 # What a step publishes while it runs has names of its own: the worker's upload at the end would
 # conflict with any that exist. Among a run's files they appear in this folder.
@@ -19,6 +21,8 @@ CORPUS = "corpus"
 DEVSET = "devset"
 HELD_OUT_TEST = "test"
 STATISTICS = "statistics.json"
+DISTRIBUTION = "distribution.json"
+LOSS_WEIGHTS = "loss-weights.zst"
 # One number a line, beside a corpus. Higher is better.
 PAIR_SCORES = "scores.zst"
 
@@ -29,6 +33,10 @@ TRANSLATIONS = "translations.txt"
 PART_FOLDER = "parts"
 
 MANIFEST = "manifest.json"
+# A model's id, type and lineage. CTranslate2 keeps its own keys in the same file.
+RECORD = "config.json"
+INFERENCE_OPTIONS = "options.json"
+MODEL_CARD = "README.md"
 MODEL = "model.npz"
 MODEL_CONFIG = "model.npz.yml"
 OPTIMIZER = "model.npz.optimizer.npz"
@@ -43,7 +51,7 @@ CHECKPOINT_FOLDER = "checkpoints"
 COMPILED_MODEL = "model.bin"
 COMPILED_VOCABULARIES = ("source_vocabulary.json", "target_vocabulary.json")
 COMPILED_SETTINGS = "decoding.yml"
-COMPILED_FILES = (COMPILED_MODEL, "config.json", *COMPILED_VOCABULARIES)
+COMPILED_FILES = (COMPILED_MODEL, RECORD, *COMPILED_VOCABULARIES)
 
 TRAINING_STATE_FILES = (MODEL, OPTIMIZER, PROGRESS)
 
@@ -83,6 +91,17 @@ def model_files() -> list[str]:
     weights = weights_by_preference()
     others = [MODEL_CONFIG, OPTIMIZER, PROGRESS, DEVSET_OUTPUT, TRAIN_LOG, VALID_LOG]
     return [*weights, *map(decoder_config, weights), *others]
+
+
+def bundling_clash(names: list[str]) -> str | None:
+    """Why a release cannot hold files of these names, if it cannot."""
+    own = (*model_files(), *COMPILED_FILES, COMPILED_SETTINGS, MANIFEST, INFERENCE_OPTIONS)
+    taken = {name.lower() for name in (*own, MODEL_CARD)}
+    for name in names:
+        if name.lower() in taken or name.startswith(".") or name.endswith((".spm", ".npz")):
+            return f"A release cannot bundle a file called {name}: it has its own. Rename it."
+        taken.add(name.lower())
+    return None
 
 
 def model_folders(names: Iterable[str]) -> list[str]:

@@ -36,6 +36,8 @@ class Manifest:
     src: str
     trg: str
     files: dict[str, FileRecord]
+    # As in the record, so that one request tells a graph all that it needs.
+    type: str | None = None
 
     def to_json(self) -> str:
         return json.dumps({"format": FORMAT, **asdict(self)}, indent=2) + "\n"
@@ -52,7 +54,8 @@ class Manifest:
             for name, entry in files.items():
                 if not stays_inside(name) or not re.fullmatch("[0-9a-f]{64}", entry.sha256):
                     raise ValueError(f"bad entry {name!r}")
-            return cls(values.language(record["src"]), values.language(record["trg"]), files)
+            languages = values.language(record["src"]), values.language(record["trg"])
+            return cls(*languages, files, record.get("type"))
         except (AttributeError, KeyError, TypeError, ValueError) as error:
             cause = f"it lacks {error}" if isinstance(error, KeyError) else error
             raise MtgraphError(

@@ -14,6 +14,8 @@ from mtgraph.pipeline.spec.values import Parser, boolean, choice, integer, numbe
 
 AUTO = "auto"
 METRICS = ("chrf", "bleu-detok", "ce-mean-words")
+# Training settings that only say when to stop.
+BUDGET_KEYS = ("after", "early-stopping")
 SHALLOW = "shallow"
 STUDENTS = (SHALLOW, "tiny", "base", "base-memory")
 
@@ -128,6 +130,8 @@ class VocabularySettings(Settings):
     spm_vocab_size: int = setting(integer(0), 0)
     spm_vocab_split: bool = setting(boolean, False)
     spm_sample_size: int = setting(integer(1), 2_000_000)
+    spm_min_frequency: int = setting(integer(0), 0)
+    spm_forced_tokens: str = setting(values.tokens, "[]")
     spm_norm_rule: str = setting(
         choice("nmt_nfkc", "nfkc", "nmt_nfkc_cf", "nfkc_cf", "identity"), "nmt_nfkc"
     )

@@ -16,6 +16,7 @@ STEP_VERSIONS = {
     "merge-synthetic": 1,
     "build-vocab": 1,
     "import-vocab": 1,
+    "preprocess": 1,
     "train": 1,
     "republish": 1,
     "translate": 1,
@@ -25,10 +26,16 @@ STEP_VERSIONS = {
     "compare": 1,
     "comet": 1,
     "export": 1,
+    "release": 1,
 }
 
 # These save their work when they are stopped, and take it up again in the next run.
 RESUMABLE_STEPS = ("train", "translate", "evaluate")
+
+# These write a model's record, which says what software made it.
+RECORDING_STEPS = (
+    *("build-vocab", "import-vocab", "preprocess", "train", "republish", "export", "release"),
+)
 
 STEP_COMMAND = ("python", "-m", "mtgraph.pipeline")
 

@@ -4,8 +4,10 @@ Each takes a value as typed in YAML or on a command line, or one that it has par
 raises ValueError with what it expected.
 """
 
+import json
 import math
 import re
+import unicodedata
 from collections.abc import Callable
 from decimal import Decimal, InvalidOperation
 from typing import Any
@@ -131,6 +133,19 @@ def sampling(value: Any) -> tuple[str, ...]:
         raise ValueError(f"expected [full, TEMPERATURE] or [topk, K, TEMPERATURE], got {value!r}")
     *count, temperature = given + defaults[len(given) :]
     return method, *(str(integer(1)(k)) for k in count), str(number(1e-3, 100)(temperature))
+
+
+def tokens(value: Any) -> str:
+    """A list of tokens, as JSON: a token may hold any separator."""
+    items = value if isinstance(value, list) else [value]
+    if isinstance(value, str) and re.fullmatch(r'\[(".*")?\]', value):
+        items = json.loads(value)
+    for item in items:
+        if not isinstance(item, str) or item.split() != [item] or not item.isprintable():
+            raise ValueError(f"expected tokens without spaces, got {item!r}. Quote each one")
+        if unicodedata.normalize("NFKC", item) != item:
+            raise ValueError(f"{item!r} would never match, since text is normalized to NFKC")
+    return json.dumps(list(dict.fromkeys(items)))
 
 
 def spell(value: Any) -> str:

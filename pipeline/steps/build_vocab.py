@@ -4,8 +4,11 @@ import argparse
 from pathlib import Path
 
 from mtgraph.pipeline.io.corpus import pair_files
+from mtgraph.pipeline.spec.record import BASE
 from mtgraph.pipeline.spec.settings import VocabularySettings
 from mtgraph.pipeline.steps.options import add_settings
+from mtgraph.pipeline.steps.recording import software
+from mtgraph.pipeline.store.lineage import Origin, seal
 from mtgraph.pipeline.vocab.building import build_vocabulary
 
 
@@ -15,6 +18,8 @@ def add_options(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> None:
+    origin = Origin(software=software(options))
     corpus = pair_files(options.corpus, options.src, options.trg)
     settings = VocabularySettings.from_options(vars(options))
     build_vocabulary(corpus, options.src, options.trg, settings, options.output)
+    seal(options.output, BASE, (options.src, options.trg), origin)

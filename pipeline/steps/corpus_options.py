@@ -17,6 +17,10 @@ def add_cap(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def labels(text: str) -> list[str]:
+    return text.split(",") if text else []
+
+
 def members(folder: Path | None) -> list[Path]:
     return sorted(folder.iterdir(), key=lambda path: int(path.name)) if folder else []
 

@@ -4,27 +4,34 @@ import argparse
 import dataclasses
 from pathlib import Path
 
-import yaml
-
-from mtgraph.pipeline.io.files import link_or_copy, write_text
+from mtgraph.pipeline.io.files import link_or_copy
 from mtgraph.pipeline.io.logs import log
 from mtgraph.pipeline.spec import artifacts
+from mtgraph.pipeline.spec.record import CHECKPOINT, RELEASE
 from mtgraph.pipeline.spec.settings import DecodingSettings
 from mtgraph.pipeline.steps.options import add_best_model, add_settings
-from mtgraph.pipeline.store.compiled import is_compiled, open_compiled
+from mtgraph.pipeline.steps.recording import software
+from mtgraph.pipeline.store.compiled import is_compiled, open_compiled, write_settings
 from mtgraph.pipeline.store.directory import open_model, write_decoder_config
-from mtgraph.pipeline.store.integrity import write_manifest
+from mtgraph.pipeline.store.lineage import Origin, read_record, seal
 
 
 def add_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--model", type=Path, required=True)
+    parser.add_argument("--record", type=Path, help="holds the trained model's config.json")
     add_best_model(parser)
     add_settings(parser, DecodingSettings)
 
 
 def run(options: argparse.Namespace) -> None:
-    (_copy_compiled if is_compiled(options.model) else _write_marian)(options)
-    write_manifest(options.output, options.src, options.trg)
+    compiled, languages = is_compiled(options.model), (options.src, options.trg)
+    (_copy_compiled if compiled else _write_marian)(options)
+    source, origin, more = read_record(options.record), Origin(software=software(options)), {}
+    if source:
+        origin = Origin.copy_of(source, origin.software)
+        more = {key: source[key] for key in ("validation",) if key in source}
+    is_release = compiled or (source and source["modelType"] == RELEASE)
+    seal(options.output, RELEASE if is_release else CHECKPOINT, languages, origin, **more)
     log.info(f"Exported the {options.src}-{options.trg} model")
 
 
@@ -33,8 +40,7 @@ def _copy_compiled(options: argparse.Namespace) -> None:
     open_compiled(options.model, languages).vocabularies.save(output, *languages)
     for name in artifacts.COMPILED_FILES:
         link_or_copy(options.model / name, output / name)
-    settings = DecodingSettings.from_options(vars(options)).to_options()
-    write_text(output / artifacts.COMPILED_SETTINGS, yaml.safe_dump(settings))
+    write_settings(output, DecodingSettings.from_options(vars(options)))
 
 
 def _write_marian(options: argparse.Namespace) -> None:

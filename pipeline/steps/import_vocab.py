@@ -5,6 +5,9 @@ from pathlib import Path
 
 from mtgraph.pipeline.spec import values
 from mtgraph.pipeline.spec.errors import MtgraphError
+from mtgraph.pipeline.spec.record import BASE
+from mtgraph.pipeline.steps.recording import software
+from mtgraph.pipeline.store.lineage import Origin, seal
 from mtgraph.pipeline.vocab.vocabulary import Vocabularies, Vocabulary
 
 
@@ -16,6 +19,7 @@ def add_options(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> None:
+    origin = Origin(software=software(options))
     source, target = Vocabulary(options.source), Vocabulary(options.target)
     if not options.split and source.fingerprint != target.fingerprint:
         raise MtgraphError(
@@ -24,3 +28,4 @@ def run(options: argparse.Namespace) -> None:
         )
     vocabularies = Vocabularies(source, target if options.split else source)
     vocabularies.save(options.output, options.src, options.trg)
+    seal(options.output, BASE, (options.src, options.trg), origin)

@@ -12,7 +12,7 @@ from mtgraph.pipeline.io.task_run import end_with_the_run
 from mtgraph.pipeline.spec import values
 from mtgraph.pipeline.spec.artifacts import OUTPUT_FOLDER
 from mtgraph.pipeline.spec.errors import EXIT_FAILED, MtgraphError, describe_os_error
-from mtgraph.pipeline.spec.steps import STEP_COMMAND, STEP_VERSIONS
+from mtgraph.pipeline.spec.steps import RECORDING_STEPS, STEP_COMMAND, STEP_VERSIONS
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -29,6 +29,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     parser.add_argument("--trg", required=True, type=values.language)
     parser.add_argument("--output", type=Path, default=Path(OUTPUT_FOLDER))
     parser.add_argument("--step-version", type=int, default=STEP_VERSIONS[name])
+    if name in RECORDING_STEPS:
+        parser.add_argument("--image", help="the image that the task names, for the record")
+        parser.add_argument("--commit", help="the commit that made the task, for the record")
     step.add_options(parser)
     options = parser.parse_args(arguments[1:])
 

@@ -7,7 +7,9 @@ from pathlib import Path
 from mtgraph.pipeline.io.files import copy_file
 from mtgraph.pipeline.io.logs import log
 from mtgraph.pipeline.spec import artifacts, opusmt
+from mtgraph.pipeline.spec.record import CHECKPOINT
 from mtgraph.pipeline.steps.options import add_pretrained
+from mtgraph.pipeline.steps.recording import software
 from mtgraph.pipeline.store.directory import (
     Languages,
     StoredModel,
@@ -15,6 +17,7 @@ from mtgraph.pipeline.store.directory import (
     write_decoder_config,
 )
 from mtgraph.pipeline.store.integrity import verify_hashes, write_manifest
+from mtgraph.pipeline.store.lineage import Origin, read_record, write_record
 
 
 def add_options(parser: argparse.ArgumentParser) -> None:
@@ -33,6 +36,8 @@ def run(options: argparse.Namespace) -> None:
         for path in mounted:
             if path.name != artifacts.MANIFEST:
                 copy_file(path, options.output / path.name)
+    if not read_record(options.output):
+        write_record(options.output, CHECKPOINT, languages, Origin(software=software(options)))
     write_manifest(options.output, *languages)
     log.info(f"Republished the pretrained model, with its weights in {options.weights}")
 

@@ -1,17 +1,27 @@
 """Train a translation model, or resume the task's earlier run."""
 
 import argparse
+import dataclasses
+import json
 from pathlib import Path
 
+from mtgraph.pipeline.data.distribution import read_distribution
 from mtgraph.pipeline.io.corpus import pair_files
+from mtgraph.pipeline.spec import values
 from mtgraph.pipeline.spec.architecture import Architecture
-from mtgraph.pipeline.spec.artifacts import MODEL
+from mtgraph.pipeline.spec.artifacts import LOSS_WEIGHTS, MODEL, OTHER_BUDGETS_FOLDER
 from mtgraph.pipeline.spec.settings import STUDENTS, TrainingSettings
+from mtgraph.pipeline.steps import recording
 from mtgraph.pipeline.steps.options import add_best_model, add_pretrained, add_settings
 from mtgraph.pipeline.steps.resumable import add_time_limit, resumable_run
+from mtgraph.pipeline.store.directory import open_model
+from mtgraph.pipeline.store.growth import carry_over
 from mtgraph.pipeline.store.integrity import verify_hashes
+from mtgraph.pipeline.store.lineage import Origin, read_record
 from mtgraph.pipeline.training.job import TrainingJob
 from mtgraph.pipeline.training.trainer import train
+from mtgraph.pipeline.vocab.editing import with_tokens
+from mtgraph.pipeline.vocab.vocabulary import Vocabularies
 
 
 def add_options(parser: argparse.ArgumentParser) -> None:
@@ -21,6 +31,8 @@ def add_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--devset", type=Path, required=True)
     parser.add_argument("--vocabulary", type=Path)
     parser.add_argument("--mode", choices=("init", "continue"), default="init")
+    parser.add_argument("--distribution", type=Path, help="holds the corpus's distribution.json")
+    parser.add_argument("--add-tokens", type=values.tokens, default="[]")
     add_pretrained(parser)
     add_best_model(parser)
     add_time_limit(parser)
@@ -31,6 +43,7 @@ def run(options: argparse.Namespace) -> None:
     with resumable_run(options) as (task_run, scratch):
         if options.pretrained:
             verify_hashes(options.pretrained, options.sha256)
+        origin, loss_weights = _origin(options), options.corpus / LOSS_WEIGHTS
         job = TrainingJob(
             src=options.src,
             trg=options.trg,
@@ -41,9 +54,35 @@ def run(options: argparse.Namespace) -> None:
             options=Architecture.select(vars(options)) | TrainingSettings.select(vars(options)),
             best_metric=options.best_model,
             vocabulary=options.vocabulary,
-            pretrained=options.pretrained and options.pretrained / (options.weights or MODEL),
+            pretrained=options.pretrained and _parent(options, scratch / "parent"),
+            origin=origin,
+            loss_weights=loss_weights if loss_weights.is_file() else None,
+            other_budgets=tuple(sorted(Path(OTHER_BUDGETS_FOLDER).glob("*"))),
             continues=options.mode == "continue",
             mixed_in=options.mixed_in and pair_files(options.mixed_in, options.src, options.trg),
             student=options.student_model,
         )
         train(job, task_run)
+
+
+def _origin(options: argparse.Namespace) -> Origin:
+    origin = recording.origin(options, "Training")
+    if preprocessed := read_record(options.corpus):
+        return Origin.inherited_from(preprocessed, origin.software)
+    distribution = read_distribution(options.distribution) if options.distribution else {}
+    return dataclasses.replace(origin, distribution=distribution)
+
+
+def _parent(options: argparse.Namespace, scratch: Path) -> Path:
+    """The pretrained weights, carried over first if the vocabulary grows or is replaced."""
+    path, tokens = options.pretrained / (options.weights or MODEL), json.loads(options.add_tokens)
+    if not tokens and not options.vocabulary:
+        return path
+    languages = options.src, options.trg
+    model = open_model(path, languages)
+    if options.mode == "continue":
+        model.check_direction(*languages)
+    vocabularies = model.vocabularies
+    if options.vocabulary:
+        vocabularies = Vocabularies.in_folder(options.vocabulary, *languages)
+    return carry_over(model, with_tokens(vocabularies, tokens), languages, scratch)

@@ -8,10 +8,10 @@ from pathlib import Path
 from types import ModuleType
 
 import numpy as np
+import yaml
 
-from mtgraph.pipeline.io.files import copy_file
+from mtgraph.pipeline.io.files import copy_file, write_text
 from mtgraph.pipeline.spec import artifacts
-from mtgraph.pipeline.spec.architecture import Architecture
 from mtgraph.pipeline.spec.errors import MtgraphError
 from mtgraph.pipeline.spec.settings import DecodingSettings
 from mtgraph.pipeline.store import npz
@@ -23,7 +23,6 @@ from mtgraph.pipeline.vocab.vocabulary import Vocabularies
 POSITIONS = 640
 
 _SHARED_VOCABULARY = "shared_vocabulary.json"
-_NORM_PLACES = (("", "dan", ""), ("n", "da", "n"))
 _ACTIVATIONS = {"relu": "RELU", "swish": "SWISH", "gelu": "GELU"}
 
 
@@ -52,10 +51,7 @@ def open_compiled(folder: Path, languages: Languages | None = None) -> CompiledM
     if manifest := read_manifest(folder):
         verify_hashes(folder, {name: entry.sha256 for name, entry in manifest.files.items()})
         languages = manifest.src, manifest.trg
-    names = [artifacts.JOINT_VOCABULARY]
-    if languages and not (folder / names[0]).is_file():
-        names = artifacts.vocabulary_files(*languages, split=True)
-    vocabularies = Vocabularies.load(folder / names[0], folder / names[-1])
+    vocabularies = Vocabularies.in_folder(folder, *(languages or ("src", "trg")))
     try:
         decoding = DecodingSettings.from_options(read_yaml(folder / artifacts.COMPILED_SETTINGS))
     except ValueError as error:
@@ -63,23 +59,13 @@ def open_compiled(folder: Path, languages: Languages | None = None) -> CompiledM
     return CompiledModel(folder, vocabularies, decoding)
 
 
-def obstacle(shape: Architecture) -> str | None:
-    """Why CTranslate2 cannot run such a model, if it cannot."""
-    places = (
-        shape.transformer_preprocess,
-        shape.transformer_postprocess,
-        shape.transformer_postprocess_top,
-    )
-    if shape.has_ssru:
-        return "it has an SSRU decoder"
-    if not shape.follows_marian:
-        return "it comes from transformers"
-    return None if places in _NORM_PLACES else "it is neither post-norm nor pre-norm"
+def write_settings(folder: Path, settings: DecodingSettings) -> None:
+    write_text(folder / artifacts.COMPILED_SETTINGS, yaml.safe_dump(settings.to_options()))
 
 
 def write_compiled(model: StoredModel, output: Path, quantization: str | None = "int8") -> None:
     shape, target = model.weights.architecture, model.vocabularies.target
-    if reason := obstacle(shape):
+    if reason := shape.ctranslate2_obstacle:
         raise MtgraphError(
             f"CTranslate2 cannot run {model.path}: {reason}. Leave student-model out, or choose "
             "tiny, base or base-memory."

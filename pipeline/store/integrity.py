@@ -4,9 +4,10 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from mtgraph.pipeline.io.files import file_sha256, write_text
-from mtgraph.pipeline.spec.artifacts import MANIFEST
+from mtgraph.pipeline.spec.artifacts import MANIFEST, RECORD
 from mtgraph.pipeline.spec.errors import MtgraphError
 from mtgraph.pipeline.spec.manifest import FileRecord, Manifest
+from mtgraph.pipeline.spec.record import parse_record
 
 
 def write_manifest(folder: Path, src: str, trg: str) -> None:
@@ -16,7 +17,11 @@ def write_manifest(folder: Path, src: str, trg: str) -> None:
         for path in sorted(folder.iterdir())
         if path.is_file() and path.name != MANIFEST and not path.name.startswith(".")
     }
-    write_text(folder / MANIFEST, Manifest(src, trg, files).to_json())
+    record = (
+        parse_record((folder / RECORD).read_bytes(), folder / RECORD) if RECORD in files else None
+    )
+    model_type = record["modelType"] if record else None
+    write_text(folder / MANIFEST, Manifest(src, trg, files, model_type).to_json())
 
 
 def read_manifest(folder: Path) -> Manifest | None:

@@ -7,6 +7,7 @@ from typing import Any
 
 from mtgraph.pipeline.io.corpus import PairFiles
 from mtgraph.pipeline.spec.settings import METRICS
+from mtgraph.pipeline.store.lineage import Origin
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,6 +30,11 @@ class TrainingJob:
     mixed_in: PairFiles | None = None
     # The name of a student's shape, which the options may amend.
     student: str | None = None
+    # One number for each pair of the corpus.
+    loss_weights: Path | None = None
+    origin: Origin = field(default_factory=Origin)
+    # Finished trainings that differ from this one only in their budget.
+    other_budgets: tuple[Path, ...] = ()
 
     @property
     def languages(self) -> tuple[str, str]:

@@ -44,7 +44,7 @@ class BatchPacker:
         # An unknown piece has lost its text.
         if not names or source.unk_id in clean[0] or target.unk_id in clean[1]:
             return clean
-        pair = source.decode(clean[0][:-1]), target.decode(clean[1][:-1])
+        pair = source.decode(clean[0][len(source.prefix_ids) : -1]), target.decode(clean[1][:-1])
         for name in names:
             pair = modify(name, pair, generator)
         noisy = [*source.encode([pair[0]]), *target.encode([pair[1]])]

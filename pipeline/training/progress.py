@@ -22,6 +22,8 @@ class Progress:
     best: dict[str, float] = field(default_factory=dict)
     stalled: dict[str, int] = field(default_factory=dict)
     validated_at: int | None = None
+    # The share of the budget that a parent had spent before this corpus came.
+    inherited_share: float = 0.0
 
     def advance(self, sentences: int, labels: int, position: Position) -> None:
         self.updates += 1
@@ -115,4 +117,5 @@ class Progress:
             best={name: float(entry["last-best"]) for name, entry in validators.items()},
             stalled={name: int(entry["stalled"]) for name, entry in validators.items()},
             validated_at=own.get("validated-at"),
+            inherited_share=own.get("inherited-share", 0.0),
         )

@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-from mtgraph.pipeline.io.corpus import read_pairs
+from mtgraph.pipeline.io.corpus import read_pairs, read_rows
 from mtgraph.pipeline.io.earlier_runs import EarlierRuns
 from mtgraph.pipeline.io.files import copy_file
 from mtgraph.pipeline.io.logs import log
@@ -17,9 +17,8 @@ from mtgraph.pipeline.spec.architecture import Architecture
 from mtgraph.pipeline.spec.cores import usable_cores
 from mtgraph.pipeline.spec.errors import MtgraphError
 from mtgraph.pipeline.spec.settings import METRICS, SHALLOW, TrainingSettings
-from mtgraph.pipeline.store import compiled
-from mtgraph.pipeline.store.directory import StoredModel, open_model
-from mtgraph.pipeline.training import checkpoints, defaults
+from mtgraph.pipeline.store.directory import StoredModel, open_model, read_yaml
+from mtgraph.pipeline.training import budgets, checkpoints, defaults
 from mtgraph.pipeline.training.batches import Batches
 from mtgraph.pipeline.training.job import TrainingJob
 from mtgraph.pipeline.training.optimizer import Optimizer
@@ -44,7 +43,7 @@ def find_start(
     """Also fills the job's working folder. The task's own checkpoint wins over everything."""
     starter = _Starter(job, validator, device)
     start = starter.resume(runs) if runs else None
-    if start:
+    if start := start or starter.extend():
         return start
     start = starter.go_on() if job.continues else starter.begin()
     start.state.vocabularies.save(job.working_folder, *job.languages)
@@ -67,10 +66,7 @@ class _Starter:
             _check_student(self._parent, job.student)
             self._vocabularies = self._parent.vocabularies
         elif job.vocabulary:
-            split = not (job.vocabulary / artifacts.JOINT_VOCABULARY).exists()
-            names = artifacts.vocabulary_files(*job.languages, split)
-            paths = [job.vocabulary / name for name in names]
-            self._vocabularies = Vocabularies.load(paths[0], paths[-1])
+            self._vocabularies = Vocabularies.in_folder(job.vocabulary, *job.languages)
         else:
             raise MtgraphError("A training needs a vocabulary or a pretrained model.")
 
@@ -85,9 +81,7 @@ class _Starter:
             architecture = defaults.resolve_architecture(
                 given, self._vocabularies, tokens, device, self._job.student
             )
-        settings = defaults.resolve_training(
-            self._given, architecture, tokens, device, fine_tuning=parent is not None
-        )
+        settings = self._fresh_settings(architecture)
         layout = ParameterLayout(architecture, self._vocabularies.sizes)
         row = layout.join(parent.weights.arrays) if parent else layout.initialize(settings.seed)
         state = self._state(layout, settings, Optimizer.start(row.to(device)), Progress(), corpus)
@@ -118,6 +112,8 @@ class _Starter:
             else:
                 del options["after"]
         settings = self._settings(saved, options)
+        if saved.batch_order != batches.fingerprint:
+            progress.inherited_share = progress.spent_share(settings.after, epoch_size)
         self._carry_over(self._parent.path.parent, saved, settings)
         state = self._state(saved.layout, settings, saved.optimizer, progress, corpus)
         return Start(state, corpus, notes)
@@ -148,11 +144,49 @@ class _Starter:
             return Start(state, corpus, notes)
         return None
 
+    def extend(self) -> Start | None:
+        """Go on from the longest finished training that had a smaller budget."""
+        job = self._job
+        for folder in sorted(job.other_budgets, key=_updates_of, reverse=True):
+            saved = SavedTraining.load(open_model(folder / artifacts.MODEL), self._device)
+            old, corpus = TrainingSettings.from_options(saved.options), self._corpus(saved.options)
+            if not job.continues:
+                new = self._fresh_settings(saved.layout.architecture)
+            elif self._parent and "after" in self._given:
+                parent = SavedTraining.load(self._parent, self._device)
+                new = self._settings(parent, parent.options | self._given)
+            else:
+                return None
+            if not budgets.has_grown(old, new):
+                continue
+            progress, updates = saved.progress, saved.progress.updates
+            if updates % old.valid_freq:  # A straight run would not have validated there.
+                progress.stalled = {name: max(0, n - 1) for name, n in progress.stalled.items()}
+            stalled = 0 < old.early_stopping <= progress.stalled.get(job.best_metric, 0)
+            if reason := budgets.obstacle(old, new, mixes=corpus.mixed_in > 0, stalled=stalled):
+                log.warning(f"Starting afresh, not from the finished {updates} updates: {reason}.")
+                return None
+            checkpoints.mirror(folder, job.working_folder)
+            for path in job.working_folder.glob("final.*"):
+                path.unlink()
+            state = self._state(saved.layout, new, saved.optimizer, saved.progress, corpus)
+            note = f"[resume] The budget has grown: going on from the finished update {updates}"
+            return Start(state, corpus, [note])
+        return None
+
+    def _fresh_settings(self, architecture: Architecture) -> TrainingSettings:
+        tokens, fine_tuning = self._epoch_tokens(self._given), self._parent is not None
+        return defaults.resolve_training(
+            self._given, architecture, tokens, self._device, fine_tuning=fine_tuning
+        )
+
     def _corpus(self, options: dict[str, Any]) -> TokenizedCorpus:
         limit = options.get("max-length", TrainingSettings.max_length)
         if limit not in self._corpora:
             folder = self._job.scratch / f"tokens-{limit}"
-            pairs = read_pairs(self._job.corpus)
+            weights = self._job.loss_weights
+            files = self._job.corpus
+            pairs = read_rows([*files, weights]) if weights else read_pairs(files)
             mixed_in = read_pairs(self._job.mixed_in) if self._job.mixed_in else ()
             self._corpora[limit] = tokenize(pairs, self._vocabularies, limit, folder, mixed_in)
         return self._corpora[limit]
@@ -208,6 +242,10 @@ class _Starter:
         )
 
 
+def _updates_of(folder: Path) -> int:
+    return read_yaml(folder / artifacts.PROGRESS)["batches"]
+
+
 def _check_architecture(parent: StoredModel, given: dict[str, Any]) -> None:
     stored = parent.weights.architecture.to_options()
     differences = [
@@ -224,7 +262,7 @@ def _check_architecture(parent: StoredModel, given: dict[str, Any]) -> None:
 
 def _check_student(parent: StoredModel, student: str | None) -> None:
     """Now, and not when the trained model cannot be exported."""
-    if student == SHALLOW and (reason := compiled.obstacle(parent.weights.architecture)):
+    if student == SHALLOW and (reason := parent.weights.architecture.ctranslate2_obstacle):
         raise MtgraphError(
             f"`student-model: {SHALLOW}` is exported to CTranslate2, which cannot run the "
             f"pretrained student: {reason}. Leave student-model out."

@@ -58,6 +58,7 @@ class TrainingState:
             "window": self.progress.position.window,
             "batch": self.progress.position.batch,
             "stage": self.progress.position.stage,
+            "inherited-share": self.progress.inherited_share,
             "validated-at": self.progress.validated_at,
             "batch-order": self.batch_order,
             "devset": self.devset,

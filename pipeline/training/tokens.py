@@ -12,7 +12,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from mtgraph.pipeline.io.corpus import Pair, in_blocks
+from mtgraph.pipeline.io.corpus import Pair, Row, in_blocks
 from mtgraph.pipeline.io.logs import log
 from mtgraph.pipeline.model.packing import Packed
 from mtgraph.pipeline.spec.errors import MtgraphError
@@ -49,6 +49,8 @@ class TokenizedCorpus:
     fingerprint: str
     # The last so many pairs are a second corpus, which training mixes in.
     mixed_in: int = 0
+    # Each pair's weight in the loss, unless all are 1.
+    loss_weights: NDArray[np.float32] | None = None
 
     def __len__(self) -> int:
         return len(self.target.offsets) - 1 - self.mixed_in
@@ -90,26 +92,34 @@ class _SideWriter:
 
 
 def tokenize(
-    pairs: Iterable[Pair],
+    pairs: Iterable[Row],
     vocabularies: Vocabularies,
     max_length: int,
     folder: Path,
     mixed_in: Iterable[Pair] = (),
 ) -> TokenizedCorpus:
-    """Encode the pairs into `folder`, leaving out those with a side above `max_length` tokens."""
+    """Encode the pairs into `folder`, leaving out those with a side above `max_length` tokens.
+
+    A pair's third column, if it has one, is its weight in the loss.
+    """
     folder.mkdir(parents=True, exist_ok=True)
-    seen, kept = [0, 0], [0, 0]
+    seen, kept, weighted = [0, 0], [0, 0], False
     with contextlib.ExitStack() as stack:
         source = _SideWriter(folder / "source", vocabularies.source, stack)
         target = _SideWriter(folder / "target", vocabularies.target, stack)
+        weights = stack.enter_context((folder / "weights").open("wb"))
         for part, corpus in enumerate((pairs, mixed_in)):
             for block in in_blocks(corpus, _PAIRS_AT_ONCE):
                 encoded = zip(
                     vocabularies.source.encode([pair[0] for pair in block]),
                     vocabularies.target.encode([pair[1] for pair in block]),
+                    [float(pair[2]) if len(pair) > 2 else 1.0 for pair in block],
                     strict=True,
                 )
-                fitting = [pair for pair in encoded if max(map(len, pair)) <= max_length]
+                fitting = [pair for pair in encoded if max(map(len, pair[:2])) <= max_length]
+                factors = np.array([pair[2] for pair in fitting], np.float32)
+                weights.write(factors.tobytes())
+                weighted = weighted or bool((factors != 1).any())
                 source.append([pair[0] for pair in fitting])
                 target.append([pair[1] for pair in fitting])
                 seen[part] += len(block)
@@ -131,4 +141,5 @@ def tokenize(
                 "vocabulary. Was it built for this language?"
             )
     fingerprint = hashlib.sha256(source.digest.digest() + target.digest.digest()).hexdigest()
-    return TokenizedCorpus(source.mapped(), target.mapped(), fingerprint, kept[1])
+    loss_weights = np.asarray(np.memmap(folder / "weights", np.float32, "r")) if weighted else None
+    return TokenizedCorpus(source.mapped(), target.mapped(), fingerprint, kept[1], loss_weights)

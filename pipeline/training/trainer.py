@@ -3,10 +3,11 @@
 import logging
 import math
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 
+from mtgraph.pipeline.data.distribution import whole
 from mtgraph.pipeline.io.corpus import read_pairs
 from mtgraph.pipeline.io.files import link_or_copy, write_text
 from mtgraph.pipeline.io.logs import log, logging_to
@@ -17,14 +18,17 @@ from mtgraph.pipeline.model.loss import cross_entropy
 from mtgraph.pipeline.model.transformer import Transformer
 from mtgraph.pipeline.spec import artifacts
 from mtgraph.pipeline.spec.errors import MtgraphError, Stopped
+from mtgraph.pipeline.spec.record import CHECKPOINT
 from mtgraph.pipeline.spec.settings import DecodingSettings
 from mtgraph.pipeline.spec.values import spell
 from mtgraph.pipeline.store.directory import write_decoder_config
+from mtgraph.pipeline.store.lineage import Origin, read_record, write_record
 from mtgraph.pipeline.training import checkpoints
 from mtgraph.pipeline.training.batches import Batches
 from mtgraph.pipeline.training.job import TrainingJob
 from mtgraph.pipeline.training.noisy import BatchPacker
 from mtgraph.pipeline.training.start import Start, find_start
+from mtgraph.pipeline.training.tokens import TokenizedCorpus
 from mtgraph.pipeline.training.validation import Validator
 
 _VALID_MARK = "[valid]"
@@ -52,6 +56,15 @@ def train(job: TrainingJob, run: TaskRun | None = None) -> None:
         _Trainer(job, run, start, validator).run()
 
 
+def _origin(job: TrainingJob, corpus: TokenizedCorpus) -> Origin:
+    distribution = dict(job.origin.distribution) or {"corpus": whole(len(corpus))}
+    if corpus.mixed_in:
+        distribution["mixed-in"] = whole(corpus.mixed_in)
+    resumed = read_record(job.working_folder)
+    started = resumed["build"]["startDate"] if resumed else job.origin.started
+    return replace(job.origin, distribution=distribution, started=started)
+
+
 @dataclass
 class _Interval:
     """The updates since the last progress line."""
@@ -75,6 +88,7 @@ class _Trainer:
             self._parameters[name] = self._parameters[name].detach().requires_grad_()
             self._parameters[name].grad = gradient
         self._interval = _Interval(time.perf_counter())
+        self._origin = _origin(job, self._corpus)
 
     def run(self) -> None:
         settings, progress = self._settings, self._progress
@@ -120,7 +134,8 @@ class _Trainer:
         stalled = 0 < settings.early_stopping <= progress.stalled.get(metric, 0)
         reason = f"{metric} stalled {settings.early_stopping} times" if stalled else None
         two_stages = settings.first_stage < 1 and self._batches.mixes(progress.position.stage)
-        if two_stages and (stalled or spent >= settings.first_stage):
+        own_share = (spent - progress.inherited_share) / max(1e-9, 1 - progress.inherited_share)
+        if two_stages and (stalled or own_share >= settings.first_stage):
             log.info(
                 f"The second stage starts at update {progress.updates}, without the mixed-in "
                 f"corpus: {reason or f'{settings.first_stage:.0%} of the budget is spent'}"
@@ -143,7 +158,9 @@ class _Trainer:
         dtype = getattr(torch, settings.precision)
         model = Transformer(self._state.layout.architecture, self._parameters, dtype, dropout)
         self._gradient.zero_()
-        summed = cross_entropy(model, source, target, settings.label_smoothing)
+        listed = self._corpus.loss_weights
+        weights = None if listed is None else torch.from_numpy(listed[sentences]).to(device)
+        summed = cross_entropy(model, source, target, settings.label_smoothing, weights)
         (summed / target.count).backward()
         loss, norm = torch.stack([summed.detach(), self._gradient.dot(self._gradient)]).tolist()
         if not math.isfinite(loss + norm):
@@ -210,6 +227,9 @@ class _Trainer:
         for name in artifacts.weights_by_preference():
             if (folder / name).exists():
                 write_decoder_config(folder / name, vocabulary, DecodingSettings())
+        write_record(
+            folder, CHECKPOINT, state.languages, self._origin, validation=self._progress.best
+        )
 
     def _checkpoint(self) -> None:
         job, update = self._job, self._progress.updates

@@ -1,19 +1,23 @@
 """Train SentencePiece vocabularies on a corpus."""
 
 import io
+import itertools
+import json
 import random
 import re
+from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
 
 import sentencepiece
 
-from mtgraph.pipeline.io.corpus import Pair, PairFiles, read_pairs
+from mtgraph.pipeline.io.corpus import Pair, PairFiles, in_blocks, read_pairs
 from mtgraph.pipeline.io.files import write_bytes
 from mtgraph.pipeline.io.logs import log
 from mtgraph.pipeline.spec.artifacts import vocabulary_files
 from mtgraph.pipeline.spec.errors import MtgraphError
 from mtgraph.pipeline.spec.settings import VocabularySettings
+from mtgraph.pipeline.vocab.editing import without_pieces
 from mtgraph.pipeline.vocab.vocabulary import Vocabulary
 
 # (pairs in the corpus up to, pieces)
@@ -33,9 +37,12 @@ def build_vocabulary(
     sides = [sources, targets] if settings.spm_vocab_split else [sources + targets]
     for name, lines in zip(vocabulary_files(src, trg, len(sides) == 2), sides, strict=True):
         wanted = settings.spm_vocab_size or _automatic_size(total, lines)
-        write_bytes(output / name, _train(lines, wanted, settings.spm_norm_rule))
+        content = _train(lines, wanted, settings)
+        if settings.spm_min_frequency:
+            content = _without_rare(Vocabulary(output / name, content), lines, settings)
+        write_bytes(output / name, content)
         built = len(Vocabulary(output / name))
-        if built < settings.spm_vocab_size:
+        if built < settings.spm_vocab_size and not settings.spm_min_frequency:
             log.warning(
                 f"{name} is smaller than spm-vocab-size asks: the corpus supports "
                 f"{built:,} pieces, not {wanted:,}."
@@ -59,7 +66,15 @@ def _automatic_size(pairs: int, lines: list[str]) -> int:
     return max(size, 2 * len(set().union(*lines[:100_000])) + 256)
 
 
-def _train(lines: list[str], size: int, normalization: str) -> bytes:
+def _without_rare(vocabulary: Vocabulary, lines: list[str], settings: VocabularySettings) -> bytes:
+    counts = Counter[int]()
+    for block in in_blocks(lines):
+        counts.update(itertools.chain.from_iterable(vocabulary.encode(block)))
+    rare = {n for n in range(len(vocabulary)) if counts[n] < settings.spm_min_frequency}
+    return without_pieces(vocabulary, rare)
+
+
+def _train(lines: list[str], size: int, settings: VocabularySettings) -> bytes:
     model = io.BytesIO()
     with_bytes = size >= _SMALLEST_WITH_BYTES
     try:
@@ -72,7 +87,8 @@ def _train(lines: list[str], size: int, normalization: str) -> bytes:
             character_coverage=0.9999 if with_bytes else 1.0,
             max_sentence_length=1 << 16,
             train_extremely_large_corpus=sum(map(len, lines)) > 1 << 30,
-            normalization_rule_name=normalization,
+            normalization_rule_name=settings.spm_norm_rule,
+            user_defined_symbols=json.loads(settings.spm_forced_tokens),
             eos_id=0,
             unk_id=1,
             bos_id=-1,

@@ -12,13 +12,11 @@ from mtgraph.pipeline.vocab.vocabulary import PREFIX_FIELD
 
 LANGUAGE_TOKEN = re.compile(r">>([\w-]+)<<")
 
-# Field numbers and piece types in sentencepiece_model.proto.
-_PIECES, _NORMALIZER, _SELF_TEST = 1, 3, 4
-_TEXT, _SCORE, _TYPE = 1, 2, 3
+# Field numbers in sentencepiece_model.proto.
+_NORMALIZER, _SELF_TEST = 3, 4
 _CHARACTER_MAP = 2
-_NORMAL, _UNKNOWN, _CONTROL, _USER_DEFINED, _UNUSED = range(1, 6)
 
-_REQUIRED = {"</s>": _CONTROL, "<unk>": _UNKNOWN}
+_REQUIRED = {"</s>": wire.CONTROL, "<unk>": wire.UNKNOWN}
 _WORD_START = "▁"
 
 
@@ -34,7 +32,7 @@ def renumber(
     It makes `replacements` in the text first, and starts every line with `language`'s token.
     """
     processor = _load(content, f"{path} is not a SentencePiece model. Copy the model again.")
-    originals = [payload for number, payload in wire.fields(content) if number == _PIECES]
+    originals = [payload for number, payload in wire.fields(content) if number == wire.PIECES]
     ids = range(len(originals))
     known = dict(zip(processor.id_to_piece(list(ids)), originals, strict=True))
     lowest = min(map(processor.get_score, ids))
@@ -45,23 +43,21 @@ def renumber(
             kind = _REQUIRED[word]
         elif LANGUAGE_TOKEN.fullmatch(word):
             # As a word of its own, the token can be typed at the start of a line.
-            word, kind = _WORD_START + word, _USER_DEFINED
+            word, kind = _WORD_START + word, wire.USER_DEFINED
         elif word in known:
-            return known[word]
+            return wire.field(wire.PIECES, known[word])
         else:
             # A character that the segmenter lacks passes through it, and is found in the list.
             # Any other word is the other side's: it is decoded, but never made.
-            kind = _NORMAL if len(word) == 1 and not spells_bytes else _UNUSED
-        return (
-            wire.field(_TEXT, word.encode()) + wire.field(_SCORE, lowest) + wire.field(_TYPE, kind)
-        )
+            kind = wire.NORMAL if len(word) == 1 and not spells_bytes else wire.UNUSED
+        return wire.piece(word, lowest, kind)
 
     parts = [wire.field(PREFIX_FIELD, f"{_WORD_START}>>{language}<<".encode())] if language else []
-    parts += [wire.field(_PIECES, piece(word)) for word in words]
+    parts += map(piece, words)
     parts += [
         wire.field(number, payload)
         for number, payload in wire.fields(content)
-        if number not in (_PIECES, _SELF_TEST) and number < PREFIX_FIELD
+        if number not in (wire.PIECES, _SELF_TEST) and number < PREFIX_FIELD
     ]
     if replacements:
         # A message that is given twice is merged, so the normalizer keeps its other settings.

@@ -11,7 +11,7 @@ import sentencepiece
 
 from mtgraph.pipeline.io.files import write_bytes
 from mtgraph.pipeline.io.lines import to_segment
-from mtgraph.pipeline.spec.artifacts import vocabulary_files
+from mtgraph.pipeline.spec.artifacts import JOINT_VOCABULARY, vocabulary_files
 from mtgraph.pipeline.spec.errors import MtgraphError
 from mtgraph.pipeline.vocab import wire
 
@@ -82,6 +82,11 @@ class Vocabularies:
     def load(cls, source: Path, target: Path) -> Self:
         first = Vocabulary(source)
         return cls(first, first if target == source else Vocabulary(target))
+
+    @classmethod
+    def in_folder(cls, folder: Path, src: str, trg: str) -> Self:
+        names = vocabulary_files(src, trg, split=not (folder / JOINT_VOCABULARY).exists())
+        return cls.load(folder / names[0], folder / names[-1])
 
     @property
     def split(self) -> bool:

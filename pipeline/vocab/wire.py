@@ -8,6 +8,11 @@ from collections.abc import Iterator
 
 _VARINT, _FIXED_64, _SIZED, _FIXED_32 = 0, 1, 2, 5
 
+# Field numbers and piece types in sentencepiece_model.proto.
+PIECES = 1
+TEXT, SCORE, TYPE = 1, 2, 3
+NORMAL, UNKNOWN, CONTROL, USER_DEFINED, UNUSED = range(1, 6)
+
 
 def fields(message: bytes) -> Iterator[tuple[int, bytes]]:
     """Each field's number and payload, in a message that is known to be valid."""
@@ -30,6 +35,11 @@ def field(number: int, value: bytes | int | float) -> bytes:
     if isinstance(value, int):
         return _varint(number << 3 | _VARINT) + _varint(value)
     return _varint(number << 3 | _FIXED_32) + struct.pack("<f", value)
+
+
+def piece(text: str, score: float, kind: int) -> bytes:
+    """A field of the model's message."""
+    return field(PIECES, field(TEXT, text.encode()) + field(SCORE, score) + field(TYPE, kind))
 
 
 def _read_varint(message: bytes, position: int) -> tuple[int, int]:

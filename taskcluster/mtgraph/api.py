@@ -3,22 +3,27 @@
 Bad input raises `MtgraphError`, whose message says what, where and how to put it right.
 """
 
+import dataclasses
 import importlib.metadata
 import importlib.util
 import logging
 import os
-from collections.abc import Collection, Iterable, Iterator, Sequence
-from itertools import islice
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from taskgraph.taskgraph import TaskGraph
 
 from mtgraph.config import TrainingConfig, load_config
+from mtgraph.config.locations import is_remote
 from mtgraph.config.paths import DEFAULT_CONFIG, stages
+from mtgraph.config.unused import unused_keys
 from mtgraph.graph.generation import target_graph
+from mtgraph.pipeline.io.corpus import in_blocks
+from mtgraph.pipeline.io.lines import repair, to_segment
 from mtgraph.pipeline.spec.catalogs import install_advice
 from mtgraph.pipeline.spec.errors import MtgraphError, UsageError, suggest
+from mtgraph.pipeline.spec.record import MODEL_ID
 from mtgraph.pipeline.spec.settings import VocabularySettings
 from mtgraph.runner.containers import find_engine
 from mtgraph.runner.jobs import Job, make_jobs
@@ -39,21 +44,26 @@ __all__ = [
     "load_translator",
     "plan",
     "run",
+    "score",
+    "serve",
     "translate",
 ]
 
 PathLike = str | os.PathLike[str]
+Models = PathLike | Sequence[PathLike]
 Config = PathLike | TrainingConfig | None
 
 DEFAULT_WORKDIR = "work"
 _LINES_AT_ONCE = 2000
 _TASKCLUSTER_KEYS = ("previous-group-ids", "start-stage", "existing-tasks")
-# The modules that each extra brings, for the tasks that name one.
+# The modules that each extra brings.
 _EXTRAS = {
     "comet": ["transformers"],
     "corpora": ["huggingface_hub", "mtdata", "pyarrow"],
     "ctranslate2": ["ctranslate2"],
+    "dask": ["distributed"],
     "encoders": ["transformers"],
+    "serve": ["fastapi", "uvicorn"],
 }
 
 log = logging.getLogger(__name__)
@@ -66,7 +76,7 @@ def check(config: PathLike) -> TrainingConfig:
 
 def graph(config: Config = None, *, target: str | None = None, offline: bool = False) -> TaskGraph:
     """The tasks that a config asks for. No config means the default experiment."""
-    return target_graph(_load(config, target), offline=offline)
+    return target_graph(_load(config, target, offline=offline), offline=offline)
 
 
 def plan(
@@ -106,6 +116,10 @@ def run(
         find_engine()
     elif not scheduler:
         _check_packages(jobs)
+    if publishes := "store" in config.data and config.data.get("publish", True):
+        from mtgraph import stored  # Slow to import.
+
+        stored.check_store(config)
     directory.create()
     workers = _dask_workers(scheduler) if scheduler else LocalWorkers()
     running = Scheduler(jobs, workers, observer or Observer())
@@ -115,39 +129,106 @@ def run(
         summary = RunSummary.collect(jobs, running.states, running.errors)
         summary.write(directory.path)
     summary.link_model(directory.path, config.local_inputs())
+    if publishes:
+        summary = dataclasses.replace(summary, stored=stored.publish(summary, config))
+        summary.write(directory.path)
     return summary
 
 
 def load_translator(
-    model: PathLike | Sequence[PathLike], *, beam_size: int | None = None
+    model: Models, *, beam_size: int | None = None, store: PathLike | None = None
 ) -> "TextTranslator":
     """An object whose `translate(lines)` can be called many times."""
     from mtgraph.pipeline.decoding.loading import open_translator  # Slow to import.
 
-    models = [model] if isinstance(model, str | os.PathLike) else model
-    options = {} if beam_size is None else {"beam-size": beam_size}
-    return open_translator([Path(each) for each in models], options)
+    several = [model] if isinstance(model, str | os.PathLike) else model
+    return open_translator([_locate(each, store) for each in several], _decoding(beam_size))
 
 
 def translate(
-    model: PathLike | Sequence[PathLike], lines: Iterable[str], *, beam_size: int | None = None
+    model: Models,
+    lines: Iterable[str],
+    *,
+    beam_size: int | None = None,
+    store: PathLike | None = None,
 ) -> Iterator[str]:
-    """Translate line for line with any model directory, Marian's too. Several decode together."""
-    translator = load_translator(model, beam_size=beam_size)
-    remaining = iter([lines] if isinstance(lines, str) else lines)
-    blocks = iter(lambda: list(islice(remaining, _LINES_AT_ONCE)), [])
+    """Translate line for line with any model directory, Marian's too, or a stored model's id.
+
+    Several models decode together.
+    """
+    translator = load_translator(model, beam_size=beam_size, store=store)
+    blocks = in_blocks([lines] if isinstance(lines, str) else lines, _LINES_AT_ONCE)
     return (line for block in blocks for line in translator.translate(block))
 
 
-def _load(config: Config, target: str | None) -> TrainingConfig:
+def score(
+    model: Models, pairs: Iterable[tuple[str, str]], *, store: PathLike | None = None
+) -> Iterator[float]:
+    """The natural logarithm of each translation's probability, given its source."""
+    translator = load_translator(model, store=store)
+    cleaned = ((to_segment(repair(source)), to_segment(repair(target))) for source, target in pairs)
+    return (
+        each for block in in_blocks(cleaned, _LINES_AT_ONCE) for each in translator.score(block)
+    )
+
+
+def serve(
+    model: PathLike,
+    host: str = "127.0.0.1",
+    port: int = 8000,
+    *,
+    beam_size: int | None = None,
+    store: PathLike | None = None,
+    on_ready: Callable[[str], None] = log.info,
+    **limits: Any,
+) -> None:
+    """Serve a model over HTTP until interrupted. `on_ready` is told the address.
+
+    The limits are `body_bytes`, `queued_inputs` and `seconds`.
+    """
+    _require_extra("serve", "Serving")
+    from mtgraph.pipeline.serving import app, server
+
+    folder, decoding = _locate(model, store), _decoding(beam_size)
+    server.serve(folder, decoding, (host, port), app.Limits(**limits), on_ready)
+
+
+def _decoding(beam_size: int | None) -> dict[str, int]:
+    return {} if beam_size is None else {"beam-size": beam_size}
+
+
+def _locate(model: PathLike, store: PathLike | None) -> Path:
+    if os.path.exists(model) or not MODEL_ID.fullmatch(os.fspath(model)):  # noqa: PTH110
+        return Path(model)
+    from mtgraph import models
+
+    try:
+        return models.fetch(os.fspath(model), store)
+    except UsageError as error:
+        raise UsageError(f"{model} does not exist. {error}") from None
+
+
+def _require_extra(extra: str, subject: str) -> None:
+    if not all(map(importlib.util.find_spec, _EXTRAS[extra])):
+        raise UsageError(
+            f"{subject} needs mtgraph's `{extra}` extra. Install it: pip install '.[{extra}]' in "
+            "its checkout."
+        )
+
+
+def _load(config: Config, target: str | None, *, offline: bool = False) -> TrainingConfig:
     if not isinstance(config, TrainingConfig):
         config = load_config(DEFAULT_CONFIG if config is None else config)
-    elif unused := config.plan.unused():  # A file's are reported with their lines.
+    elif unused := unused_keys(config.plan):  # A file's are reported with their lines.
         log.warning(f"No task of this graph needs {', '.join(unused)}.")
     config = config.with_target(target)
     _check_stage(config.target_stage)
     if target is not None:  # A target can ask for a model that the config has no data for.
         config = TrainingConfig.from_mapping(config.data)
+    if not all(is_remote(url) for entry in config.pretrained.values() for url in entry["urls"]):
+        from mtgraph.stored import with_stored_models  # Slow to import.
+
+        config = with_stored_models(config, offline=offline)
     return config
 
 
@@ -193,11 +274,7 @@ def _say_what_is_left_out(
 
 
 def _dask_workers(address: str) -> Workers:
-    if not importlib.util.find_spec("distributed"):
-        raise UsageError(
-            "--scheduler needs Dask. Install mtgraph's `dask` extra: pip install '.[dask]' in "
-            "its checkout."
-        )
+    _require_extra("dask", "--scheduler")
     from mtgraph.runner.dask_cluster import DaskWorkers
 
     return DaskWorkers(address)
@@ -205,12 +282,8 @@ def _dask_workers(address: str) -> Workers:
 
 def _check_packages(jobs: Sequence[Job]) -> None:
     for job in jobs:
-        extra = job.attributes.get("extra")
-        if extra and not all(map(importlib.util.find_spec, _EXTRAS[extra])) and not job.cached():
-            raise UsageError(
-                f"{job.label} needs mtgraph's `{extra}` extra. Install it: "
-                f"pip install '.[{extra}]' in its checkout."
-            )
+        if (extra := job.attributes.get("extra")) and not job.cached():
+            _require_extra(extra, job.label)
         if (package := job.attributes.get("package")) and not job.cached():
             try:
                 importlib.metadata.version(package)

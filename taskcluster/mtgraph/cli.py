@@ -9,10 +9,13 @@ import os
 import signal
 import sys
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import cast
 
 from mtgraph import api
+from mtgraph.cli_models import add_models_commands, add_store_option
 from mtgraph.graph.formats import FORMATS
+from mtgraph.pipeline.io.corpus import read_pairs
 from mtgraph.pipeline.io.lines import is_damaged, read_blocks
 from mtgraph.pipeline.spec import errors
 
@@ -89,7 +92,9 @@ def _graph(options: argparse.Namespace) -> int:
 
 def _translate(options: argparse.Namespace) -> int:
     try:
-        translator = api.load_translator(options.models, beam_size=options.beam_size)
+        translator = api.load_translator(
+            options.models, beam_size=options.beam_size, store=options.store
+        )
     except errors.MtgraphError as error:
         raise errors.UsageError(str(error)) from None
     seen = 0
@@ -103,6 +108,29 @@ def _translate(options: argparse.Namespace) -> int:
             "".join(f"{line}\n" for line in translator.translate(block)).encode()
         )
         sys.stdout.buffer.flush()
+    return 0
+
+
+def _score(options: argparse.Namespace) -> int:
+    files = options.source, options.target
+    for _ in read_pairs(files, vet=True):  # Sides of unequal length give no output at all.
+        pass
+    for value in api.score(options.models, read_pairs(files), store=options.store):
+        print(f"{value:.6f}")
+    return 0
+
+
+def _serve(options: argparse.Namespace) -> int:
+    given = {name: getattr(options, name) for name in ("body_bytes", "queued_inputs", "seconds")}
+    api.serve(
+        options.model,
+        options.host,
+        options.port,
+        beam_size=options.beam_size,
+        store=options.store,
+        on_ready=lambda address: print(f"Serving at {address}", flush=True),
+        **{name: value for name, value in given.items() if value},
+    )
     return 0
 
 
@@ -132,6 +160,9 @@ def _parser() -> argparse.ArgumentParser:
     check = add("check", _check, "validate configs, offline")
     graph = add("graph", _graph, "print the tasks that a config asks for")
     translate = add("translate", _translate, "translate standard input, line for line")
+    score = add("score", _score, "print the log-probability of each given translation")
+    serve = add("serve", _serve, "serve a model over HTTP")
+    add_models_commands(commands.add_parser("models", help="manage the model store"))
 
     for command in (run, graph):
         command.add_argument(
@@ -150,10 +181,28 @@ def _parser() -> argparse.ArgumentParser:
     check.add_argument("configs", metavar="CONFIG", nargs="+")
     graph.add_argument("--offline", action="store_true", help="ask no server about models")
     graph.add_argument("--format", choices=FORMATS, default="labels")
-    translate.add_argument(
-        "models", metavar="MODEL", nargs="+", help="a model directory; several decode together"
-    )
-    translate.add_argument("--beam-size", metavar="N", type=_positive, help="default: the model's")
+    model = "a model directory, Marian's too, or a stored model's id"
+    for command in (translate, score):
+        command.add_argument(
+            "models", metavar="MODEL", nargs="+", help=f"{model}; or an ensemble's"
+        )
+    serve.add_argument("model", metavar="MODEL", help=model)
+    for command in (translate, serve):
+        command.add_argument(
+            "--beam-size", metavar="N", type=_positive, help="default: the model's"
+        )
+    for command in (translate, score, serve):
+        add_store_option(command)
+    score.add_argument("--source", metavar="FILE", type=Path, required=True)
+    score.add_argument("--target", "--translation", metavar="FILE", type=Path, required=True)
+    serve.add_argument("--host", default="127.0.0.1", help="default: %(default)s")
+    serve.add_argument("--port", metavar="N", type=int, default=8000, help="default: %(default)s")
+    for flag, name, summary in (
+        ("--max-body", "body_bytes", "the largest request, in bytes"),
+        ("--max-queue", "queued_inputs", "how many inputs may wait"),
+        ("--timeout", "seconds", "how many seconds a request may take"),
+    ):
+        serve.add_argument(flag, dest=name, metavar="N", type=_positive, help=summary)
     return parser
 
 

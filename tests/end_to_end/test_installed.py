@@ -54,6 +54,7 @@ def test_every_kind_runs_and_a_second_run_reruns_nothing(program, tmp_path):
     assert (second["model"], second["scores"]) == (first["model"], first["scores"])
 
     assert Path(first["model"], "model.bin").is_file()
+    assert list(program.parents[1].glob("lib/*/site-packages/mtgraph/pipeline/serving/page.html"))
     exported = shutil.copytree(first["model"], tmp_path / "elsewhere")
     shutil.rmtree(tmp_path / "work")
     assert command(program, "translate", exported, input="Save\nOpen\n").stdout.count("\n") == 2

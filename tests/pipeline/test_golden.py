@@ -31,15 +31,17 @@ GOLDEN = {
     "merge-mono": (1, "a9ae6748f13f"),
     "merge-synthetic": (1, 443),
     "build-vocab": (1, "b97bb52bfc11"),
-    "import-vocab": (1, "ecda0a8ec3ce"),
+    "import-vocab": (1, "efced1d9b398"),
+    "preprocess": (1, "d0ea9239145e"),
     "train": (1, ("b44dc971be0b", pytest.approx(2.73, abs=0.02))),
-    "republish": (1, "2b7f4fbb5aac"),
+    "republish": (1, "ccdcfcbd611a"),
     "translate": (1, "3d3450772e04"),
     "score": (1, pytest.approx(-2.70, abs=0.02)),
     "quantize": (1, ("dc36341758ad", 127)),
     "evaluate": (1, "8bdbe2248aab"),
     "compare": (1, (8.638, 0.038)),
-    "export": (1, "2818db09c7e3"),
+    "export": (1, "9daa47c39c26"),
+    "release": (1, "084850b0f4a1"),
 }
 # These have tests that pin their results against another program's, or against fixed figures.
 PINNED_ELSEWHERE = {"import-provider": 1, "filter-adequacy": 1, "comet": 1}
@@ -108,6 +110,11 @@ def results(tmp_path_factory, models):
         (root / "systems" / str(number) / "translations.txt").write_text(mixed, encoding="utf-8")
     compared = step("compare", "compared", test=dev, systems=root / "systems", names="a,b")
     (difference,) = json.loads((compared / "comparison.json").read_text())["pairs"]
+    rules = {"rules": "[[0, [1, 2]]]", "sample": 700}
+    sampled = step(
+        "preprocess", "sampled", corpus=merged, distribution=merged, vocabulary=vocabulary, **rules
+    )
+    released = step("release", "released", model=trained, optimization_level=0)
     signatures = [text.rpartition("|version")[0] for text in report["signatures"].values()]
     return {
         "import-files": text_of(imported),
@@ -117,6 +124,8 @@ def results(tmp_path_factory, models):
         "build-vocab": Vocabulary(vocabulary / "vocab.spm").fingerprint[:12],
         "train": (short_hash(settings), validations(trained, "ce-mean-words")[12]),
         "augment": text_of(augmented),
+        "preprocess": text_of(sampled),
+        "release": short_hash([names_in(released), (released / "options.json").read_text()]),
         "clean-mono": text_of(mono),
         "merge-mono": text_of(text),
         "merge-devset": text_of(devset),

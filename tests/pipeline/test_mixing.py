@@ -92,3 +92,14 @@ def test_noise_reaches_its_share_of_a_batch_and_follows_the_update(tmp_path):
     assert 120 < len(changed) < 180
     assert all(new == (old[0].upper(), old[1].upper()) for new, old in changed)
     assert batch(1) == batch(1) != batch(2)
+
+
+def test_a_continued_training_mixes_for_its_share_of_what_is_left(make_job, models, tmp_path):
+    job = make_job(
+        {"after": "320u"},
+        pretrained=models["joint"] / "model.npz",
+        continues=True,
+        mixed_in=toy.write_corpus(tmp_path / "more", 700, seed=5),
+    )
+    train(job)
+    assert "second stage starts at update 315" in (job.output / "train.log").read_text()

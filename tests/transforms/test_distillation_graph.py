@@ -60,7 +60,9 @@ def test_text_that_no_task_reads_is_named(caplog, monkeypatch):
     monkeypatch.setattr(logging.getLogger("mtgraph"), "propagate", True)
     with caplog.at_level("INFO", "mtgraph"):
         assert "merge-mono" not in kinds(model("teacher"), DATASETS | MONO)
+        graph(cleaning={"adequacy-chunks": 2}, decoding={"teacher": {"precision": "float16"}})
     assert "needs datasets.mono-src, datasets.mono-trg" in caplog.text
+    assert "needs cleaning.adequacy-chunks, decoding.teacher.precision" in caplog.text
 
 
 @pytest.mark.parametrize(
@@ -108,13 +110,26 @@ def test_a_student_needs_no_training_data_of_its_own():
             {"student-model": "shallow"},
             DATASETS,
             {"training": {"student": {"transformer-decoder-autoreg": "rnn"}}},
-            "CTranslate2 has no such decoder",
+            "it has an SSRU decoder",
+        ),
+        (STUDENT, DATASETS, {"training": {"student": {"dim-emb": 100}}}, "transformer-heads (8)"),
+        (
+            {},
+            DATASETS | MONO,
+            {"cleaning": {"datasets": {MONO["mono-trg"][0]: {"min-adequacy": 0.5}}}},
+            "applies only to parallel text",
         ),
     ],
 )
 def test_a_config_that_cannot_work_is_refused(experiment, datasets, sections, message):
     with pytest.raises(api.UsageError, match=re.escape(message)):
         graph(experiment, datasets, **sections)
+
+
+def test_what_cannot_resume_stays_off_spot_machines_by_default():
+    tasks = graph(taskcluster={"worker-classes": {"default": "spot", "build-vocab": "spot"}})
+    pools = [tasks[f"{kind}-en-de"].task["workerType"] for kind in ("merge-corpus", "build-vocab")]
+    assert pools == ["cpu-standard", "cpu-spot"]
 
 
 def test_chunks_fan_out_and_join_again():
@@ -170,6 +185,7 @@ def test_a_setting_reruns_exactly_what_it_affects(experiment, sections, expected
 def test_an_evaluation_stage_stops_at_its_model():
     assert not kinds(STUDENT, target="evaluate-teacher") & {*SMALL, "train-backwards", "export"}
     assert "train-teacher" in kinds(model("teacher", "init"), target="evaluate-teacher")
+    assert "evaluate" in kinds(target="evaluate-teacher-ensemble")
     evaluations = [t for t in graph(STUDENT, target="evaluate-quantized") if "evaluate" in t]
     assert evaluations == ["evaluate-quantized-test-en-de"]
 
@@ -190,7 +206,7 @@ def test_thresholds_apply_per_dataset(tmp_path):
     tasks = graph({}, datasets, cleaning=cleaning)
     filters = {f"filter-adequacy-opus-NLLB-v1-en-de-{n}" for n in (1, 2)}
     assert {label for label in tasks if "adequacy" in label} == filters
-    parents = {p for p in tasks["merge-corpus-en-de"].dependencies.values() if "opus" in p}
+    parents = {p for n, p in tasks["merge-corpus-en-de"].dependencies.items() if "train" in n}
     assert parents == {"clean-corpus-opus-Books-v1-en-de", *filters}
     assert "--max-characters=99" in words(tasks["clean-corpus-opus-NLLB-v1-en-de"])
     assert "--max-characters=99" not in words(tasks["clean-corpus-opus-Books-v1-en-de"])

@@ -74,6 +74,8 @@ def test_each_mode_mounts_and_prunes(publish, server, tmp_path, vocabulary, with
     task = transformed(toy.pretrained(url, mode))
     everything = {path.name for path in (tmp_path / "model").iterdir()}
     expected = {BEST, *VOCABULARIES[vocabulary]} if mode == "init" else everything
+    # Only a manifest vouches for a config.json as mtgraph's record.
+    expected = expected - {"config.json"} if without else expected | {"config.json"}
     assert mounted(task) == {name: f"{url}/{name}" for name in expected}
     assert list(task["dependencies"]) == kept
     assert [m["file"] for m in task["worker"]["mounts"] if "task-id" in m["content"]] == kept
@@ -100,7 +102,7 @@ def test_member_n_takes_url_n(publish):
     by_position = transforms(config, [training_task(), training_task()])
     assert [mounted(task)[BEST] for task in by_position] == [f"{url}/{BEST}" for url in urls]
     (second,) = transforms(config, [training_task(attributes={"member": 2})])
-    assert set(mounted(second)) == {BEST, *VOCABULARIES["split"]}
+    assert set(mounted(second)) == {BEST, "config.json", *VOCABULARIES["split"]}
 
 
 @pytest.mark.parametrize(
@@ -320,7 +322,7 @@ def test_another_taskgraph_project_can_use_both_sequences(publish, tmp_path):
     assert set(graph) == {"build-vocab-v", "train-teacher-t", "score-baseline"}
     assert graph["train-teacher-t"]["dependencies"] == {}
     mounts = graph["train-teacher-t"]["task"]["payload"]["mounts"]
-    assert {Path(mount["file"]).name for mount in mounts} == {BEST, "vocab.spm"}
+    assert {Path(mount["file"]).name for mount in mounts} == {BEST, "config.json", "vocab.spm"}
 
 
 @pytest.mark.parametrize("mode", ["init", "continue", "use"])

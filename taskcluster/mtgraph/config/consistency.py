@@ -1,11 +1,19 @@
 """Find keys that are each valid, but cannot hold together."""
 
 from collections.abc import Iterator, Mapping
+from pathlib import PurePosixPath
 from typing import Any
 
+from mtgraph.config.datasets import MONO_ROLES
+from mtgraph.config.locations import STORED
 from mtgraph.config.plan import BACKWARDS, MODEL_NAMES, STUDENT, TEACHER, Plan
 from mtgraph.config.problems import Problem
-from mtgraph.pipeline.spec.architecture import check_width
+from mtgraph.config.sampling import Rules
+from mtgraph.pipeline.spec.architecture import Architecture, check_width
+from mtgraph.pipeline.spec.artifacts import bundling_clash
+from mtgraph.pipeline.spec.cleaning import MonoCleaningSettings
+from mtgraph.pipeline.spec.settings import SHALLOW
+from mtgraph.pipeline.spec.students import STUDENT_MODELS
 
 _MOST_MEMBERS = 100
 
@@ -27,10 +35,26 @@ def contradictions(config: Mapping[str, Any]) -> Iterator[Problem]:
             yield Problem((*keys, "mode"), "an OPUS-MT model has no training state. Use init")
         if entry.get("type") != "opusmt" and "target-token" in entry:
             yield Problem((*keys, "target-token"), "needs `type: opusmt`")
+        for key in ("add-tokens", "replace-vocab"):
+            if entry.get(key) and entry["mode"] == "use":
+                yield Problem((*keys, key), "needs a training. Use `mode: init` or continue")
     plan = Plan(config)
+    if plan.samples:
+        rules = Rules(config)
+        if not rules.match_any():
+            yield Problem(("sampling", "sample-dist"), 'matches no dataset. Add a rule for "*"')
+        elif config["sampling"].get("strict"):
+            yield from rules.doubts()
+    bundled = [PurePosixPath(path).name for path in config.get("release", {}).get("files", [])]
+    if clash := bundling_clash(bundled):
+        yield Problem(("release", "files"), clash)
     if problem := next(_missing_data(plan), None):
         yield problem
     yield from _architectures(plan)
+    yield from _mono_thresholds(config)
+    first_stage = config.get("training", {}).get("teacher", {}).get("first-stage", 1)
+    if experiment.get("teacher-mode") == "one-stage" and first_stage < 1:
+        yield Problem(("training", "teacher", "first-stage"), "needs `teacher-mode: two-stage`")
 
 
 def ensemble_problem(kind: str, urls: int, members: int) -> Problem | None:
@@ -44,11 +68,14 @@ def ensemble_problem(kind: str, urls: int, members: int) -> Problem | None:
 
 
 def _missing_data(plan: Plan) -> Iterator[Problem]:
-    if plan.has_parallel:
+    teachers = plan.config["experiment"].get("pretrained-models", {}).get(TEACHER, {})
+    # A stored model may bring its data along; this is asked again once the store has said.
+    if plan.has_parallel or any(url.startswith(STORED) for url in teachers.get("urls", ())):
         return
+    needs_corpus = plan.trains(TEACHER) and not plan.is_prepared("preprocessed")
     train = ("datasets", "train")
     lacks = "is empty" if "train" in plan.config["datasets"] else "this key is required"
-    if plan.trains(TEACHER) or (plan.distils and not plan.distils_mono):
+    if needs_corpus or (plan.distils and not plan.distils_mono):
         yield Problem(train, f"{lacks}. List at least one dataset")
     if plan.trains(BACKWARDS):
         yield Problem(
@@ -56,12 +83,12 @@ def _missing_data(plan: Plan) -> Iterator[Problem]:
             f"{lacks}: the backward model trains on it. List a dataset, give a pretrained "
             "backward model, or set distillation.drop-worst to 0",
         )
-    if plan.trains_student and not plan.has_devtest:
+    if (plan.trains_student or plan.trains(TEACHER)) and not plan.has_devtest:
         yield Problem(("datasets", "devtest"), "is required without train. List a dataset")
-    if plan.trains_student and not plan.mode(STUDENT) and not plan.imports_vocabulary:
+    if any(map(plan.needs_vocabulary, (TEACHER, STUDENT))) and not plan.imports_vocabulary:
         yield Problem(
             train,
-            f"{lacks}: the student's vocabulary is built from it. List a dataset, or give "
+            f"{lacks}: the vocabulary is built from it. List a dataset, or give "
             "prepared.vocabulary",
         )
 
@@ -77,14 +104,26 @@ def _architectures(plan: Plan) -> Iterator[Problem]:
             if options.get(key) and experiment.get("spm-vocab-split") and own_vocabulary:
                 message = "needs a joint vocabulary. Remove it, or spm-vocab-split"
                 yield Problem((*keys, key), message)
-        if "dim-emb" in options:
+        student = experiment.get("student-model") if model == MODEL_NAMES[STUDENT] else None
+        shape = STUDENT_MODELS.get(student or "", {}) | options
+        if "dim-emb" in shape:
             try:
-                check_width(options["dim-emb"], options.get("transformer-heads", 1))
+                check_width(shape["dim-emb"], shape.get("transformer-heads", 1))
             except ValueError as error:
                 yield Problem((*keys, "dim-emb"), str(error))
-        is_shallow = model == MODEL_NAMES[STUDENT] and experiment.get("student-model") == "shallow"
-        if is_shallow and options.get("transformer-decoder-autoreg") == "rnn":
-            yield Problem(
-                (*keys, "transformer-decoder-autoreg"),
-                "CTranslate2 has no such decoder. Use `student-model: tiny`, base or base-memory",
-            )
+        # Only the kinds of layer matter, so the default width serves.
+        layers = {k: v for k, v in options.items() if k not in ("dim-emb", "transformer-heads")}
+        if student == SHALLOW and (
+            reason := Architecture.from_options(layers).ctranslate2_obstacle
+        ):
+            message = f"CTranslate2 cannot run this student: {reason}. Use another student-model"
+            yield Problem(keys, message)
+
+
+def _mono_thresholds(config: Mapping[str, Any]) -> Iterator[Problem]:
+    for name, own in config.get("cleaning", {}).get("datasets", {}).items():
+        if any(name in config["datasets"].get(role, ()) for role in MONO_ROLES):
+            is_parallel = name in config["datasets"].get("train", ())
+            for key in () if is_parallel else own.keys() - MonoCleaningSettings.parsers().keys():
+                message = "applies only to parallel text. Remove it"
+                yield Problem(("cleaning", "datasets", name, key), message)

@@ -4,15 +4,18 @@ import logging
 import os
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
+from typing import Any
 
 from mtgraph.config import mozilla
 from mtgraph.config.datasets import Dataset
 from mtgraph.config.document import Document, KeyPath
-from mtgraph.config.locations import HUB, is_remote
+from mtgraph.config.locations import HUB, STORED, is_remote
 from mtgraph.config.problems import InvalidConfig, Problem
+from mtgraph.config.sampling import Rules
 from mtgraph.config.schema import validate_config
 from mtgraph.config.training_config import TrainingConfig
-from mtgraph.pipeline.spec.errors import UsageError
+from mtgraph.config.unused import unused_keys
+from mtgraph.pipeline.spec.errors import MtgraphError, UsageError
 
 log = logging.getLogger(__name__)
 
@@ -45,7 +48,8 @@ def load_config(
             raise InvalidConfig(missing)
     except InvalidConfig as error:
         raise refusal(map(translation.as_typed, error.problems)) from None
-    doubts = map(translation.as_typed, [*_unused(config), *_repeated_datasets(config)])
+    unmatched = Rules(config.data).doubts() if config.plan.samples else ()
+    doubts = map(translation.as_typed, [*_unused(config), *unmatched, *_repeated_datasets(config)])
     for warning in located([*translation.warnings, *doubts]):
         log.warning(warning)
     return config
@@ -67,12 +71,15 @@ def _missing_inputs(config: TrainingConfig) -> Iterator[Problem]:
                 yield Problem(keys, f"found no file {' or '.join(absent)}. {_RELATIVE_PATHS}")
     for name, files in config.data.get("prepared", {}).items():
         for side, location in files.items():
-            if not is_remote(location) and not is_file(location):
+            if not is_remote(location) and not (is_folder if side == "folder" else is_file)(
+                location
+            ):
                 message = f"found no file {location}. {_RELATIVE_PATHS}"
                 yield Problem(("prepared", name, side), message)
+    yield from _release_inputs(config.data.get("release", {}))
     for kind, entry in config.pretrained.items():
         for index, location in enumerate(entry["urls"]):
-            if is_remote(location) or location.startswith(HUB) or is_folder(location):
+            if is_remote(location) or location.startswith((HUB, STORED)) or is_folder(location):
                 continue
             keys = ("experiment", "pretrained-models", kind, "urls", index)
             if entry.get("type") != "opusmt":
@@ -83,7 +90,7 @@ def _missing_inputs(config: TrainingConfig) -> Iterator[Problem]:
 
 
 def _unused(config: TrainingConfig) -> Iterator[Problem]:
-    for key in config.plan.unused():
+    for key in unused_keys(config.plan):
         yield Problem(tuple(key.split(".")), "is not applied. No task of this graph reads it")
 
 
@@ -95,3 +102,19 @@ def _repeated_datasets(config: TrainingConfig) -> Iterator[Problem]:
             elif role == "test" and name in config.data["datasets"].get("devtest", ()):
                 message = f"{name} also picks the final model, so its scores will flatter"
                 yield Problem(("datasets", role, index), message)
+
+
+def _release_inputs(release: Mapping[str, Any]) -> Iterator[Problem]:
+    options = release.get("inference-options")
+    for key, paths in (("files", release.get("files", [])), ("inference-options", [options])):
+        for path in paths:
+            if path and not is_remote(path) and not os.path.isfile(path):  # noqa: PTH113
+                yield Problem(("release", key), f"found no file {path}. {_RELATIVE_PATHS}")
+                return
+    if options and not is_remote(options):
+        from mtgraph.pipeline.spec.inference import InferenceOptions  # Slow to import.
+
+        try:
+            InferenceOptions.read(Path(options))
+        except MtgraphError as error:
+            yield Problem(("release", "inference-options"), str(error))

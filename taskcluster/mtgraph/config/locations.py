@@ -11,6 +11,8 @@ from requests.utils import requote_uri
 
 # What a validated config puts before the name of a model on the Hugging Face hub.
 HUB = "hf://"
+# Likewise before the id of a model in the config's store.
+STORED = "store://"
 
 
 def is_remote(location: str) -> bool:

@@ -101,27 +101,18 @@ class Plan:
         return MODEL_NAMES[BACKWARDS] in self.config.get("training", {}) and not pruned
 
     @property
+    def samples(self) -> bool:
+        fresh = not self.is_prepared("preprocessed") and not self.is_prepared("parallel")
+        return "sampling" in self.config and self.trains(TEACHER) and self.has_parallel and fresh
+
+    @property
+    def releases(self) -> bool:
+        return "release" in self.config
+
+    def needs_vocabulary(self, kind: str) -> bool:
+        entry = self.config["experiment"].get("pretrained-models", {}).get(kind)
+        return self.trains(kind) and (not entry or entry.get("replace-vocab", False))
+
+    @property
     def has_comet(self) -> bool:
         return "comet-model" in self.config.get("evaluation", {})
-
-    def unused(self) -> list[str]:
-        """What the config holds that no task of its graph reads."""
-        needs_parallel = self.distils or any(map(self.trains, (TEACHER, BACKWARDS)))
-        used = {
-            ("datasets", "train"): not self.is_prepared("parallel"),
-            ("datasets", "mono-src"): self.distils,
-            ("datasets", "mono-trg"): self.backtranslates,
-            ("prepared", "parallel"): needs_parallel or self.trains_student,
-            ("prepared", "backtranslations"): self.trains(TEACHER),
-            ("prepared", "distillation"): self.trains_student,
-            ("prepared", "vocabulary"): any(
-                self.trains(k) and not self.mode(k) for k in MODEL_NAMES
-            ),
-            **{("training", name): self.trains(kind) for kind, name in MODEL_NAMES.items()},
-            **{("decoding", name): getattr(self, f"has_{name}") for name in MODEL_NAMES.values()},
-        }
-        return [
-            f"{section}.{key}"
-            for (section, key), is_used in used.items()
-            if not is_used and self.config.get(section, {}).get(key)
-        ]

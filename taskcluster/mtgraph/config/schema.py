@@ -16,10 +16,11 @@ from mtgraph.config.paths import kinds, stages
 from mtgraph.config.plan import MODEL_NAMES
 from mtgraph.config.problems import InvalidConfig, Problem
 from mtgraph.config.validation import validate
-from mtgraph.pipeline.spec import cleaning, opusmt, settings, values
+from mtgraph.pipeline.spec import cleaning, mixing, opusmt, settings, values
 from mtgraph.pipeline.spec.architecture import Architecture
 from mtgraph.pipeline.spec.errors import suggest
 from mtgraph.pipeline.spec.queue import TASK_ID
+from mtgraph.pipeline.spec.record import MODEL_ID
 
 __all__ = [
     "InvalidConfig",
@@ -93,8 +94,13 @@ def _hub_name_or_folder(folder: Path) -> values.Parser:
     return parse
 
 
-def pretrained_schema(folder: Path, model_type: Any = None) -> dict[Any, Any]:
+def pretrained_schema(
+    folder: Path, model_type: Any = None, *, has_store: bool = False
+) -> dict[Any, Any]:
     def location(value: Any) -> str:
+        model = values.text(value).removeprefix(locations.STORED)
+        if has_store and MODEL_ID.fullmatch(model) and not (folder / value).exists():
+            return locations.STORED + model
         if str(model_type).lower() != "opusmt":
             return _location(folder)(value)
         if values.text(value).startswith(locations.HUB):
@@ -109,6 +115,8 @@ def pretrained_schema(folder: Path, model_type: Any = None) -> dict[Any, Any]:
         Optional("type"): _checked(values.choice("default", "opusmt")),
         Optional("evaluate"): _checked(values.boolean),
         Optional("vocab"): _checked(values.choice("joint", "split")),
+        Optional("add-tokens"): _checked(values.tokens),
+        Optional("replace-vocab"): _checked(values.boolean),
         Optional("target-token"): _checked(opusmt.target_token),
     }
 
@@ -144,7 +152,9 @@ def _experiment_schema(folder: Path, data: Any) -> dict[Any, Any]:
         },
         Optional("pretrained-models"): {
             Optional(kind): pretrained_schema(
-                folder, _peek(data, "experiment", "pretrained-models", kind, "type")
+                folder,
+                _peek(data, "experiment", "pretrained-models", kind, "type"),
+                has_store=bool(_peek(data, "store")),
             )
             for kind in MODEL_NAMES
         },
@@ -159,6 +169,25 @@ def _cleaning_schema(folder: Path) -> dict[Any, Any]:
     }
     mono = _settings(cleaning.MonoCleaningSettings)
     return {**parallel, Optional("mono"): mono, Optional("datasets"): {str: mono | parallel}}
+
+
+def _store(folder: Path) -> values.Parser:
+    return lambda value: (
+        str(value) if re.match("(s3|gs)://", str(value)) else _location(folder)(value)
+    )
+
+
+def _sampling_schema(folder: Path) -> dict[Any, Any]:
+    group = {
+        Optional("path"): _checked(_location(folder)),
+        Required("distribution"): [_checked(mixing.rule)],
+    }
+    return {
+        Optional("sample"): _checked(values.integer(1)),
+        Optional("sample-dist"): [group],
+        Optional("strict"): _checked(values.boolean),
+        Optional("seed"): _checked(values.integer(0)),
+    }
 
 
 def config_schema(folder: Path, data: Any = None) -> dict[Any, Any]:
@@ -181,7 +210,18 @@ def config_schema(folder: Path, data: Any = None) -> dict[Any, Any]:
     return {
         Required("experiment"): _experiment_schema(folder, data),
         Required("datasets"): {Optional(role): datasets(role) for role in ROLES},
-        Optional("prepared"): {Optional(name): sides for name in PREPARED},
+        Optional("prepared"): {
+            **{Optional(name): sides for name in PREPARED},
+            Optional("preprocessed"): {Required("folder"): _checked(_location(folder))},
+        },
+        Optional("sampling"): _sampling_schema(folder),
+        Optional("store"): _checked(_store(folder)),
+        Optional("publish"): _checked(values.boolean),
+        Optional("release"): {
+            Optional("optimization-level"): _checked(lambda v: int(values.choice("0", "1")(v))),
+            Optional("inference-options"): _checked(_location(folder)),
+            Optional("files"): _list_of(_location(folder)),
+        },
         Optional("cleaning"): _cleaning_schema(folder),
         Optional("training"): per_model(Architecture, settings.TrainingSettings),
         Optional("decoding"): per_model(settings.DecodingSettings, settings.BulkSettings)

@@ -117,6 +117,8 @@ class TrainingConfig:
         for settings in (section, *section.get("datasets", {}).values()):
             named.append(settings.get("adequacy-encoder", ""))
         named.append(self.data.get("evaluation", {}).get("comet-model", ""))
+        release = self.data.get("release", {})
+        named += [release.get("inference-options", ""), *release.get("files", [])]
         return [location for location in named if Path(location).is_absolute()]
 
     @cached_property

@@ -48,9 +48,9 @@ def _explain(schema: dict[Any, Any], errors: list[Invalid]) -> list[Problem]:
         elif isinstance(error, voluptuous.DictInvalid):
             message = "expected `key: value` lines here. Check the indentation"
         elif error.msg == "extra keys not allowed":
-            section = schema
+            section: Any = schema
             for key in keys[:-1]:
-                section = section.get(key) or section[str]
+                section = section[0] if isinstance(key, int) else section.get(key) or section[str]
             name, valid = str(keys[-1]), [str(key) for key in section]
             misspelt.add((*keys[:-1], nearest_spelling(name, valid) or ""))
             home = _home_of(name, schema)

@@ -1,5 +1,6 @@
 """The parameters of a graph that is about to be submitted to Taskcluster."""
 
+import logging
 from typing import Any
 
 from taskgraph.config import GraphConfig
@@ -10,12 +11,18 @@ from mtgraph.graph.earlier_groups import reusable_tasks
 from mtgraph.graph.parameters import TARGET_METHOD
 from mtgraph.pipeline.spec.errors import MtgraphError, UsageError
 
+log = logging.getLogger(__name__)
+
 
 def submission_parameters(config: TrainingConfig, graph_config: GraphConfig) -> dict[str, Any]:
     if local := config.local_inputs():
         raise UsageError(
             "Taskcluster's workers cannot read local files, and the config names "
             f"{', '.join(local)}. Upload them, and give their https:// addresses."
+        )
+    if "store" in config.data:
+        log.warning(
+            "Tasks on Taskcluster publish nothing to `store`; their artifacts are the models."
         )
     return {
         "training_config": config.data,

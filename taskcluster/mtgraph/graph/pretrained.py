@@ -8,6 +8,7 @@ from mtgraph.pipeline.spec import artifacts
 from mtgraph.pipeline.spec.errors import MtgraphError, UsageError
 from mtgraph.pipeline.spec.language_codes import plain_codes
 from mtgraph.pipeline.spec.manifest import Manifest
+from mtgraph.pipeline.spec.record import BASE, PREPROCESS, check_type
 
 
 @dataclass(frozen=True)
@@ -42,6 +43,8 @@ def find_model_files(source: ModelSource, request: ModelRequest) -> ModelFiles:
         else (artifacts.final_weights(request.best_metric),)
     )
     urls = {name: source.url(name) for name in (*required, *vocabulary)}
+    if source.is_local and source.exists(artifacts.RECORD):
+        urls[artifacts.RECORD] = source.url(artifacts.RECORD)
     return ModelFiles(urls, required[0], vocabulary, {})
 
 
@@ -58,6 +61,8 @@ class _Survey:
 
     def files(self) -> ModelFiles:
         request, manifest = self._request, self._manifest
+        if manifest and manifest.type:
+            self._check_type(manifest.type)
         languages = (manifest.src, manifest.trg) if manifest else (request.src, request.trg)
         if request.mode != "init" and languages != (request.src, request.trg):
             raise UsageError(
@@ -82,6 +87,9 @@ class _Survey:
         if request.mode != "init":
             origins |= {name: name for name in artifacts.model_files() if self._has(name)}
 
+        if manifest and self._has(artifacts.RECORD):
+            origins[artifacts.RECORD] = artifacts.RECORD
+
         urls = {name: self._source.url(origin) for name, origin in origins.items()}
         sha256 = {}
         if manifest and self._content:
@@ -90,6 +98,15 @@ class _Survey:
                 urls[artifacts.MANIFEST] = self._source.url(artifacts.MANIFEST)
                 sha256[artifacts.MANIFEST] = hashlib.sha256(self._content).hexdigest()
         return ModelFiles(urls, required[0], vocabulary, sha256)
+
+    def _check_type(self, model_type: str) -> None:
+        name, uses = self._source.url(""), self._request.mode == "use"
+        check_type({"model": name, "modelType": model_type}, "Translating" if uses else "Training")
+        if model_type in (BASE, PREPROCESS) and not self._source.is_local:
+            raise UsageError(
+                f"{name} is a {model_type} model, which a training takes only from a folder or by "
+                "its id. Pull it, or set `store`."
+            )
 
     def _has(self, name: str) -> bool:
         if self._manifest and name not in self._manifest.files:

@@ -26,7 +26,10 @@ def target_stage(
             raise UsageError(
                 f"existing-tasks: no task is called {label}. {suggest(label, graph.tasks)}"
             )
-    stage = training_config(parameters).target_stage
+    training = training_config(parameters)
+    stage = training.target_stage
+    if stage == "evaluate-teacher-ensemble" and training.ensemble_size == 1:
+        stage = "evaluate-teacher"
     labels = [label for label, task in graph.tasks.items() if _is_in_stage(task, stage)]
     if not labels and stage not in _MAY_BE_SKIPPED:
         raise UsageError(

@@ -66,6 +66,10 @@ def print_closing(summary: RunSummary, console: Console) -> None:
             say(f"\n  source       {sample['source']}")
             say(f"  translation  {sample['translation']}", "bold")
             say(f"  reference    {sample['reference']}", "dim")
+    if summary.stored:
+        say("\nIn the store:")
+        for label, model in summary.stored.items():
+            say(f"  {model}  from {label}")
     if summary.model:
         say(f"\nModel: {summary.model}", "bold")
         say(f"Try it: mtgraph translate {shlex.quote(str(summary.model))} < source.txt")

@@ -14,6 +14,7 @@ from mtgraph.pipeline.spec import artifacts
 from mtgraph.pipeline.spec.errors import MtgraphError, Stopped, describe_os_error
 from mtgraph.pipeline.spec.providers import MIRROR_VARIABLE
 from mtgraph.pipeline.spec.steps import ERROR_MARK
+from mtgraph.runner.budgets import mount_other_budgets
 from mtgraph.runner.containers import Container, find_engine
 from mtgraph.runner.jobs import Job, Outcome
 from mtgraph.runner.mounts import prepare_mounts
@@ -60,6 +61,7 @@ def _run(job: Job, allotment: Allotment, lock: int, stop: threading.Event) -> Ou
     job.folder.artifacts(run_id).mkdir(parents=True)
     try:
         prepare_mounts(job, run, stop)
+        mount_other_budgets(job, inputs, run)
         with (run / LOG).open("wb") as log:
             variables = _variables(job, run_id, allotment)
             passed = [*variables, *(name for name in _DOWNLOAD_VARIABLES if name in os.environ)]

@@ -3,7 +3,7 @@
 import contextlib
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
 
@@ -18,7 +18,7 @@ MODEL_LINK = "model"
 
 # The run's model is the first of these that it made.
 _MODEL_LABELS = (
-    *("export-quantized-", "quantize-", "train-student-"),
+    *("release-", "export-quantized-", "quantize-", "train-student-"),
     *("export-teacher-", "train-teacher-", "train-backwards-"),
 )
 
@@ -44,6 +44,8 @@ class RunSummary:
     evaluations: dict[str, dict[str, Any]]
     # Likewise each comparison.json.
     comparisons: dict[str, dict[str, Any]]
+    # The ids of the models that are in the config's store, by task.
+    stored: dict[str, str] = field(default_factory=dict)
 
     @property
     def succeeded(self) -> bool:
@@ -95,7 +97,7 @@ class RunSummary:
         }
         model = str(self.model) if self.model else None
         record = {"format": FORMAT, "model": model, "tasks": tasks, "scores": self.scores}
-        write_json(workdir / SUMMARY, record)
+        write_json(workdir / SUMMARY, record | ({"stored": self.stored} if self.stored else {}))
 
     def link_model(self, workdir: Path, inputs: Sequence[str]) -> None:
         """Point `model` at the new model, unless the run read through that very link.

@@ -1,0 +1,21 @@
+loader: taskgraph.loader.transform:loader
+
+kind-dependencies: [merge-corpus, build-vocab]
+
+transforms:
+  - mtgraph.transforms.fan_out
+  - mtgraph.transforms.inputs
+  - mtgraph.transforms.sampling:preprocess
+  - mtgraph.transforms.step
+
+tasks:
+  preprocess:
+    description: Sample the corpus by the mixing rules
+    when: samples
+    for-each: [parent]
+    step: {name: preprocess}
+    inputs:
+      corpus: {output: corpus}
+      distribution: {output: distribution}
+      vocabulary: {output: vocabulary}
+    outputs: [sampled]

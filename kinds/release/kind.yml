@@ -1,0 +1,21 @@
+loader: taskgraph.loader.transform:loader
+
+kind-dependencies: [train-teacher, train-student, evaluate]
+
+transforms:
+  - mtgraph.transforms.fan_out
+  - mtgraph.transforms.inputs
+  - mtgraph.transforms.release
+  - mtgraph.transforms.step
+
+tasks:
+  release:
+    description: Package the model with its options and its card
+    when: releases
+    for-each: [final-model]
+    step: {name: release}
+    settings: [decoding]
+    inputs:
+      model: {output: model, same: [model, member]}
+      record: {output: record, same: [trained-by, member], optional: true}
+      scores: {output: metrics, same: [subject, member], all: true, labels: true}

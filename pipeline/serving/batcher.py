@@ -1,0 +1,131 @@
+"""Translate what many requests ask for in common batches, on one thread."""
+
+import dataclasses
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future
+from dataclasses import dataclass, field
+from typing import Any
+
+from mtgraph.pipeline.decoding.text import TextTranslator
+from mtgraph.pipeline.spec.inference import N_BEST
+
+Candidate = dict[str, Any]
+
+# The text of one round, so that a short request never waits long behind a large one.
+_ROUND_CHARACTERS = 10_000
+# A request's later inputs count as having arrived later, so that other requests get in between.
+_SECONDS_PER_CHARACTER = 0.001
+# How long a round waits for clients that the last one has just answered.
+_GATHERING_SECONDS = 0.03
+
+
+class Overloaded(Exception):
+    pass
+
+
+class Unloaded(Exception):
+    pass
+
+
+@dataclass
+class Sentence:
+    text: str
+    start: str = ""
+    # Decoding settings and n-best, sorted. Sentences share a batch only if these are equal.
+    settings: tuple[tuple[str, Any], ...] = ()
+    max_batch_size: int | None = None
+    due: float = 0.0
+    result: Future[list[Candidate]] = field(default_factory=Future)
+
+
+class Batcher:
+    def __init__(self, load: Callable[[], TextTranslator], longest_queue: int) -> None:
+        self._load, self._longest_queue = load, longest_queue
+        self.translator: TextTranslator | None = load()
+        self._waiting = deque[Sentence]()
+        self._changed = threading.Condition()
+        self._expected = 0
+        threading.Thread(target=self._work, daemon=True).start()
+
+    def submit(self, sentences: Sequence[Sentence]) -> None:
+        """Takes all of them or none."""
+        with self._changed:
+            if not self.translator:
+                raise Unloaded
+            if len(self._waiting) + len(sentences) > self._longest_queue:
+                self._waiting = deque(s for s in self._waiting if not s.result.cancelled())
+            if len(self._waiting) + len(sentences) > self._longest_queue:
+                raise Overloaded
+            due = time.monotonic()
+            for sentence in sentences:
+                sentence.due, due = due, due + _SECONDS_PER_CHARACTER * len(sentence.text)
+            was_idle = not self._waiting
+            self._waiting.extend(sentences)
+            if was_idle or len(self._waiting) >= self._expected:
+                self._changed.notify()
+
+    def unload(self) -> None:
+        with self._changed:
+            self.translator = None
+            while self._waiting:
+                if (result := self._waiting.pop().result).set_running_or_notify_cancel():
+                    result.set_exception(Unloaded())
+
+    def reload(self) -> None:
+        """The old model serves until the new one is ready, and stays if that fails."""
+        self.translator = self._load()
+
+    def _work(self) -> None:
+        while True:
+            self._translate(*self._next_batch())
+
+    def _next_batch(self) -> tuple[TextTranslator, list[Sentence]]:
+        with self._changed:
+            while True:
+                self._changed.wait_for(lambda: self._waiting)
+                self._changed.wait_for(
+                    lambda: len(self._waiting) >= self._expected, _GATHERING_SECONDS
+                )
+                if self.translator and self._waiting:
+                    return self.translator, self._take()
+
+    def _take(self) -> list[Sentence]:
+        ordered = sorted(self._waiting, key=lambda sentence: sentence.due)
+        first, room = ordered[0], _ROUND_CHARACTERS
+        batch, others = list[Sentence](), deque[Sentence]()
+        for each in ordered:
+            alike = (each.settings, each.max_batch_size) == (first.settings, first.max_batch_size)
+            if not alike or room <= 0 or len(batch) == first.max_batch_size:
+                others.append(each)
+            elif each.result.set_running_or_notify_cancel():
+                batch.append(each)
+                room -= len(each.text)
+        self._waiting = others
+        return batch
+
+    def _translate(self, translator: TextTranslator, batch: list[Sentence]) -> None:
+        try:
+            results = _candidates(translator, batch) if batch else []
+        except Exception as error:  # The requests hear of it, and the service goes on.
+            for sentence in batch:
+                sentence.result.set_exception(error)
+            return
+        with self._changed:
+            self._expected = len(self._waiting) + len(batch) if self._waiting else 0
+        for sentence, candidates in zip(batch, results, strict=True):
+            sentence.result.set_result(candidates)
+
+
+def _candidates(translator: TextTranslator, batch: Sequence[Sentence]) -> list[list[Candidate]]:
+    options = dict(batch[0].settings)
+    count = options.pop(N_BEST, 1)
+    settings = translator.settings.from_options(translator.settings.to_options() | options)
+    settings = dataclasses.replace(settings, beam_size=max(settings.beam_size, count))
+    found = translator.with_settings(settings).hypotheses(
+        [sentence.text for sentence in batch], [sentence.start for sentence in batch]
+    )
+    decode = translator.vocabularies.target.decode
+    return [[{"text": decode(h.tokens), "score": h.score} for h in each[:count]] for each in found]

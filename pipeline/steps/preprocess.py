@@ -1,0 +1,75 @@
+"""Sample the corpus by the mixing rules, and package it with its parent's files."""
+
+import argparse
+import dataclasses
+import json
+from pathlib import Path
+
+from mtgraph.pipeline.data.distribution import read_distribution
+from mtgraph.pipeline.data.mixing import Source, mix, quotas
+from mtgraph.pipeline.io.corpus import pair_files, read_rows, write_rows
+from mtgraph.pipeline.io.files import copy_file
+from mtgraph.pipeline.io.logs import log
+from mtgraph.pipeline.spec import artifacts, opusmt
+from mtgraph.pipeline.spec.mixing import Weight
+from mtgraph.pipeline.spec.record import PREPROCESS
+from mtgraph.pipeline.steps import recording
+from mtgraph.pipeline.steps.options import add_pretrained
+from mtgraph.pipeline.store.adoption import adopt
+from mtgraph.pipeline.store.integrity import verify_hashes
+from mtgraph.pipeline.store.lineage import seal
+
+
+def add_options(parser: argparse.ArgumentParser) -> None:
+    for name in ("corpus", "distribution"):
+        parser.add_argument(f"--{name}", type=Path, required=True)
+    parser.add_argument("--vocabulary", type=Path)
+    add_pretrained(parser)
+    parser.add_argument(
+        "--rules",
+        type=json.loads,
+        required=True,
+        help="JSON: for each dataset of the distribution, null or [rule number, weight]",
+    )
+    parser.add_argument("--sample", type=int, default=0, help="pairs in all; 0 takes everything")
+    parser.add_argument("--seed", type=int, default=1)
+
+
+def run(options: argparse.Namespace) -> None:
+    origin, languages = recording.origin(options, "Preprocessing"), (options.src, options.trg)
+    _forward_parent(options)
+    distribution = read_distribution(options.distribution)
+    sources = [
+        Source(size, rule[0], Weight.parse(rule[1])) if rule else Source(size)
+        for entry, rule in zip(distribution.values(), options.rules, strict=True)
+        for size in [int(entry["surviving"])]
+    ]
+    counts = quotas(sources, options.sample)
+    pairs = read_rows(pair_files(options.corpus, *languages))
+    files = *pair_files(options.output, *languages), options.output / artifacts.LOSS_WEIGHTS
+    write_rows(files, mix(pairs, sources, counts, options.seed))
+    for (name, entry), source, count in zip(distribution.items(), sources, counts, strict=True):
+        entry.update({"sampled": count, "lossWeight": source.weight.loss})
+        log.info(
+            f"{name}: {count:,} pairs from {source.size:,}, loss weight {source.weight.loss:g}"
+        )
+    origin = dataclasses.replace(origin, distribution=distribution)
+    sampling = {
+        "sample": options.sample or None,
+        "seed": options.seed,
+        "weights": {
+            n: rule and rule[1] for n, rule in zip(distribution, options.rules, strict=True)
+        },
+    }
+    seal(options.output, PREPROCESS, languages, origin, sampling=sampling)
+
+
+def _forward_parent(options: argparse.Namespace) -> None:
+    parent = options.pretrained or options.vocabulary
+    verify_hashes(parent, options.sha256)
+    if opusmt.is_mounted(options.weights or ""):
+        adopt(parent / options.weights, (options.src, options.trg), options.output, None)
+        return
+    for path in parent.iterdir():
+        if path.name not in (artifacts.MANIFEST, artifacts.RECORD):
+            copy_file(path, options.output / path.name)

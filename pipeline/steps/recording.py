@@ -1,0 +1,22 @@
+"""What the steps that make a model's record have in common."""
+
+import argparse
+
+from mtgraph.pipeline.spec.record import BASE, Record, check_type
+from mtgraph.pipeline.store.lineage import Origin, identify, read_record
+from mtgraph.pipeline.store.software import Software
+
+
+def software(options: argparse.Namespace) -> Software:
+    return Software.running(options.image, options.commit)
+
+
+def origin(options: argparse.Namespace, purpose: str) -> Origin:
+    """For a step that starts from a pretrained model, or else from a vocabulary."""
+    parent: Record | None = None
+    if options.pretrained:
+        parent = read_record(options.pretrained)
+    elif options.vocabulary:
+        parent = identify(options.vocabulary, BASE, (options.src, options.trg), None)
+    check_type(parent, purpose)
+    return Origin.child_of(parent, software(options))

@@ -1,0 +1,46 @@
+"""Package a trained model for shipping."""
+
+import argparse
+import json
+from pathlib import Path
+
+from mtgraph.pipeline.io.logs import log
+from mtgraph.pipeline.spec.artifacts import METRICS_FILE
+from mtgraph.pipeline.spec.errors import MtgraphError
+from mtgraph.pipeline.spec.settings import DecodingSettings
+from mtgraph.pipeline.steps.corpus_options import add_set, labels, members
+from mtgraph.pipeline.steps.options import add_settings
+from mtgraph.pipeline.steps.recording import software
+from mtgraph.pipeline.store.directory import open_model
+from mtgraph.pipeline.store.lineage import read_record
+from mtgraph.pipeline.store.release import Release
+
+
+def add_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--model", type=Path, required=True)
+    parser.add_argument("--record", type=Path, help="holds the model's config.json")
+    parser.add_argument("--optimization-level", type=int, choices=(0, 1), default=1)
+    parser.add_argument("--inference-options", type=Path)
+    parser.add_argument("--files", type=Path, help="holds the files to bundle")
+    add_set(parser, "scores")
+    parser.add_argument("--scores-labels", type=labels, default=[], help="each one's test set")
+    add_settings(parser, DecodingSettings)
+
+
+def run(options: argparse.Namespace) -> None:
+    if not (source := read_record(options.record or options.model)):
+        raise MtgraphError("The model has no record to release. Give it as a pretrained model.")
+    languages = options.src, options.trg
+    reports = (json.loads((each / METRICS_FILE).read_bytes()) for each in members(options.scores))
+    release = Release(
+        source=source,
+        languages=languages,
+        decoding=DecodingSettings.from_options(vars(options)),
+        level=options.optimization_level,
+        inference_options=options.inference_options,
+        files=tuple(sorted(options.files.iterdir())) if options.files else (),
+        evaluations=dict(zip(options.scores_labels, reports, strict=True)),
+        software=software(options),
+    )
+    release.write(open_model(options.model, languages), options.output)
+    log.info(f"Released {source['model']}")

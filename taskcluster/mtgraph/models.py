@@ -1,0 +1,144 @@
+"""The Python interface to a model store. Each `mtgraph models` command calls one function.
+
+A `store` is a folder, or an s3://, gs:// or https:// address. None means the default store.
+"""
+
+import hashlib
+import json
+import os
+import tempfile
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from mtgraph.pipeline.io.files import copy_file, write_json
+from mtgraph.pipeline.spec.artifacts import RECORD
+from mtgraph.pipeline.spec.errors import UsageError
+from mtgraph.pipeline.spec.record import MODEL_ID, Record, check_type
+from mtgraph.pipeline.store.adoption import adopt
+from mtgraph.pipeline.store.directory import open_model
+from mtgraph.pipeline.store.integrity import read_manifest, verify_hashes, write_manifest
+from mtgraph.pipeline.store.lineage import read_record
+from mtgraph.pipeline.store.model_store import Store
+
+__all__ = ["add", "fetch", "lineage", "list_models", "pull", "push", "release", "show", "verify"]
+
+PathLike = str | os.PathLike[str]
+Location = PathLike | None
+
+
+def _open(store: Location) -> Store:
+    data = Path(os.environ.get("XDG_DATA_HOME") or Path.home() / ".local" / "share")
+    return Store(store or os.environ.get("MTGRAPH_STORE") or data / "mtgraph" / "models")
+
+
+def add(
+    folder: PathLike,
+    store: Location = None,
+    *,
+    model_id: str | None = None,
+    languages: tuple[str, str] | None = None,
+) -> str:
+    """Copy any model directory into the store, and return its id."""
+    location = Path(folder).resolve()
+    record, manifest = read_record(location), read_manifest(location) if location.is_dir() else None
+    if record and manifest and model_id in (None, record["model"]):
+        return _put(location, record["model"], store)
+    with tempfile.TemporaryDirectory() as name:
+        staged = Path(name, "model")
+        if record and manifest:
+            verify_hashes(location, {n: entry.sha256 for n, entry in manifest.files.items()})
+            for file in manifest.files:
+                copy_file(location / file, staged / file)
+            write_json(staged / RECORD, record | {"model": _checked(model_id)})
+            write_manifest(staged, manifest.src, manifest.trg)
+        else:
+            adopt(location, languages, staged, _checked(model_id))
+        return _put(staged, json.loads((staged / RECORD).read_bytes())["model"], store)
+
+
+def _checked(model_id: str | None) -> str | None:
+    if model_id is not None and not MODEL_ID.fullmatch(model_id):
+        raise UsageError(f"'{model_id}' is no model id. Use letters, digits, `.`, `_` and `-`.")
+    return model_id
+
+
+def _put(folder: Path, model: str, store: Location) -> str:
+    _open(store).take(model, Store.of_one(folder))
+    return model
+
+
+def list_models(store: Location = None) -> list[str]:
+    return _open(store).ids()
+
+
+def show(model: str, store: Location = None) -> Record:
+    """A model's record."""
+    return _open(store).record(model)
+
+
+def lineage(model: str, store: Location = None) -> Iterator[tuple[str, Record | None]]:
+    """The model and its ancestors, the newest first. One that the store lacks has no record."""
+    opened = _open(store)
+    record = opened.record(model)
+    yield model, record
+    for ancestor in record["ancestors"]:
+        yield ancestor, opened.record(ancestor) if ancestor in opened else None
+
+
+def verify(model: str, store: Location = None) -> None:
+    """Raises MtgraphError unless every file is there and matches its checksum."""
+    _open(store).verify(model)
+
+
+def push(model: str, remote: PathLike, store: Location = None) -> bool:
+    """Copy a model to another store. False if that has it already."""
+    return Store(remote).take(model, _open(store))
+
+
+def pull(model: str, remote: PathLike, store: Location = None) -> bool:
+    """Copy a model from another store. False if this one has it already."""
+    return _open(store).take(model, Store(remote))
+
+
+def fetch(model: str, store: Location = None) -> Path:
+    """The verified folder of a stored model. A remote store's is kept in the user's cache."""
+    opened = _open(store)
+    if not opened.folder:
+        cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "mtgraph"
+        name = hashlib.sha256(opened.location.encode()).hexdigest()[:16]
+        remote, opened = opened, Store(cache / "models" / name)
+        if model not in opened:
+            opened.take(model, remote)
+    opened.verify(model)
+    assert opened.folder
+    return opened.folder / model
+
+
+def release(
+    model: str,
+    store: Location = None,
+    *,
+    level: int = 1,
+    inference_options: PathLike | None = None,
+    files: Sequence[PathLike] = (),
+    model_id: str | None = None,
+) -> str:
+    """Make a release of a checkpoint, put it in the same store, and return its id."""
+    from mtgraph.pipeline.store.release import Release  # Slow to import.
+
+    source = show(model, store)
+    check_type(source, "Releasing")
+    manifest = _open(store).manifest(model)
+    opened = open_model(fetch(model, store))
+    wanted = Release(
+        source=source,
+        languages=(manifest.src, manifest.trg),
+        decoding=opened.decoding,
+        level=level,
+        inference_options=Path(inference_options) if inference_options else None,
+        files=tuple(map(Path, files)),
+        model_id=_checked(model_id),
+    )
+    with tempfile.TemporaryDirectory() as name:
+        wanted.write(opened, Path(name))
+        return add(name, store)

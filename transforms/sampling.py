@@ -1,0 +1,58 @@
+"""The `preprocess` kind, and how the teachers come to train on its sample."""
+
+import dataclasses
+import json
+
+from taskgraph.transforms.base import TransformConfig, TransformSequence
+
+from mtgraph.config.plan import TEACHER
+from mtgraph.config.sampling import Rules
+from mtgraph.graph.parameters import training_config
+from mtgraph.pipeline.spec import artifacts
+from mtgraph.transforms import Tasks, Transformed
+from mtgraph.transforms.files import mount
+from mtgraph.transforms.training_continuation import add_pretrained_model_mounts
+
+preprocess = TransformSequence()
+teacher = TransformSequence()
+
+
+@preprocess.add
+def mount_the_teachers_parent(config: TransformConfig, tasks: Tasks) -> Transformed:
+    if tasks := list(tasks):
+        yield from add_pretrained_model_mounts(dataclasses.replace(config, kind=TEACHER), tasks)
+
+
+@preprocess.add
+def apply_rules(config: TransformConfig, tasks: Tasks) -> Transformed:
+    """Patterns and paths stay out of the digest; what they decide for each dataset goes in."""
+    training = training_config(config.params)
+    datasets = {slug: dataset for dataset, slug in training.dataset_slugs.items()}
+    for task in tasks:
+        merged = config.kind_dependencies_tasks[task["dependencies"]["merge-corpus"]]
+        rules, section = Rules(training.data), training.data["sampling"]
+        order = dict.fromkeys(merged.attributes["train-labels"])
+        options = task["step"]["options"] = {
+            k: section[k] for k in ("sample", "seed") if k in section
+        }
+        options["rules"] = json.dumps([rules.for_dataset(datasets[slug]) for slug in order])
+        if pretrained := task["attributes"].get("pretrained"):
+            options["weights"] = pretrained["weights"]
+        yield task
+
+
+@teacher.add
+def train_on_the_sample(config: TransformConfig, tasks: Tasks) -> Transformed:
+    training = training_config(config.params)
+    stored = training.prepared.get("preprocessed") if training.plan.trains(TEACHER) else None
+    for task in tasks:
+        if stored:
+            del task["inputs"]["corpus"], task["inputs"]["distribution"]
+            corpus = artifacts.corpus_files(artifacts.CORPUS, training.src, training.trg)
+            for name in (*corpus, artifacts.LOSS_WEIGHTS, artifacts.RECORD):
+                mount(task, f"corpus/{name}", f"{stored['folder']}/{name}")
+        elif training.plan.samples:
+            del task["inputs"]["distribution"]
+            same = ["member"] if TEACHER in training.pretrained else []
+            task["inputs"]["corpus"] = {"output": "sampled", "same": same}
+        yield task
