@@ -42,6 +42,15 @@ class TextTranslator(abc.ABC):
     def score(self, pairs: Sequence[Pair]) -> list[float]:
         """Each pair's log-probability, the end of the sentence included."""
 
+    def is_scored_whole(self, pair: Pair) -> bool:
+        sides = zip(pair, (self.vocabularies.source, self.vocabularies.target), strict=True)
+        return all(
+            # No token is shorter than a byte, but for the word start and the end.
+            len(text.encode()) + 3 <= LONGEST_SCORED
+            or len(side.encode([text])[0]) <= LONGEST_SCORED
+            for text, side in sides
+        )
+
     def with_settings(self, settings: DecodingSettings) -> Self:
         """The same model, which is not loaded again."""
         other = copy.copy(self)

@@ -166,10 +166,16 @@ def score(
 ) -> Iterator[float]:
     """The natural logarithm of each translation's probability, given its source."""
     translator = load_translator(model, store=store)
-    cleaned = ((to_segment(repair(source)), to_segment(repair(target))) for source, target in pairs)
-    return (
-        each for block in in_blocks(cleaned, _LINES_AT_ONCE) for each in translator.score(block)
-    )
+
+    def cleaned() -> Iterator[tuple[str, str]]:
+        for number, (source, target) in enumerate(pairs, 1):
+            pair = to_segment(repair(source)), to_segment(repair(target))
+            if not translator.is_scored_whole(pair):
+                log.warning(f"Line {number} is too long, and only its start is scored.")
+            yield pair
+
+    blocks = in_blocks(cleaned(), _LINES_AT_ONCE)
+    return (each for block in blocks for each in translator.score(block))
 
 
 def serve(
