@@ -38,7 +38,7 @@ def test_tasks_run_in_their_images_and_no_container_outlives_the_runner(tmp_path
 
     started = [json.loads(path.read_text()) for path in engine.glob("*.json")]
     images = [each["image"].split("-")[1].split(":")[0] for each in started]
-    assert (images.count("cpu"), images.count("trainer")) == (6, 2)
+    assert (images.count("cpu"), images.count("trainer")) == (7, 2)
     assert not any("--gpus" in each or "--network" in each for each in started)
     assert all(each["--user"] == [f"{os.getuid()}:{os.getgid()}"] for each in started)
 

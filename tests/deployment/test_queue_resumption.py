@@ -308,7 +308,7 @@ def emitted(queue, server, tmp_path):
     config = toy.write_config(
         tmp_path, teacher=toy.TINY | {"after": 0, "valid-freq": 10**6, "save-freq": 10**6}
     )
-    inputs = api.run(config, tmp_path / "inputs", target="build-vocab")
+    inputs = chaos.training_inputs(config, tmp_path / "inputs")
     return chaos.submit_training(queue, server, config, inputs), Worker(
         queue, tmp_path / "machines"
     )

@@ -117,7 +117,7 @@ def on_dask(config, folder, chaos):
 
 def through_the_queue(config, folder, chaos):
     """The machine vanishes: the queue gets nothing but what the step itself published."""
-    inputs = api.run(config, folder / "inputs", target="build-vocab")
+    inputs = training_inputs(config, folder / "inputs")
     with loopback_queue() as queue, file_server(folder) as server:
         task_id = submit_training(queue, server, config, inputs)
         worker = Worker(queue, folder / "machines")
@@ -132,6 +132,12 @@ def through_the_queue(config, folder, chaos):
     return chaos.lost_updates(run / "live.log")
 
 
+def training_inputs(config, workdir):
+    """Run all that the training depends on. Gives those tasks' results, by label."""
+    stages = ("build-vocab", "merge-devset")
+    return {n: t for s in stages for n, t in api.run(config, workdir, target=s).tasks.items()}
+
+
 def submit_training(queue, server, config, inputs):
     """Put the emitted training task on the queue, with a local run's artifacts for its inputs."""
     task = api.graph(config).tasks[TEACHER].to_json()
@@ -142,7 +148,7 @@ def submit_training(queue, server, config, inputs):
     ):
         if "url" not in mount["content"]:
             label = task["dependencies"][emitted["content"]["taskId"]["task-reference"].strip("<>")]
-            path = inputs.tasks[label].artifacts / Path(mount["content"]["artifact"]).name
+            path = inputs[label].artifacts / Path(mount["content"]["artifact"]).name
             mount["content"] = {"url": f"{server.url}/{path.relative_to(server.folder)}"}
     queue.add_task(definition, task_id)
     return task_id
