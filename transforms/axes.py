@@ -8,6 +8,7 @@ from taskgraph.transforms.base import TransformConfig
 from mtgraph.config import TrainingConfig
 from mtgraph.config.datasets import HELD_OUT, MONO_ROLES, Dataset
 from mtgraph.config.plan import MODEL_NAMES, STUDENT, TEACHER
+from mtgraph.transforms.inputs import upstream_tasks
 
 Values = list[dict[str, Any]]
 Axis = Callable[[TransformConfig, TrainingConfig], Values]
@@ -70,7 +71,7 @@ def _offering(output: str, *keys: str) -> Axis:
     """One value per upstream task that offers the output, with some of its attributes."""
     return lambda config, _: [
         {key: task.attributes[key] for key in keys if key in task.attributes}
-        for task in config.kind_dependencies_tasks.values()
+        for task in upstream_tasks(config)
         if output in task.attributes.get("outputs", {})
     ]
 

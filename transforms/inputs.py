@@ -43,11 +43,15 @@ transforms = TransformSequence()
 transforms.add_validate(SCHEMA)
 
 
+def upstream_tasks(config: TransformConfig) -> list[Upstream]:
+    """In a fixed order: kinds may load in any, and the order of inputs enters the digest."""
+    return sorted(config.kind_dependencies_tasks.values(), key=lambda task: task.kind)
+
+
 @transforms.add
 def mount_inputs(config: TransformConfig, tasks: Tasks) -> Transformed:
     offering = defaultdict[str, list[Upstream]](list)
-    # Kinds may load in any order, and the order of inputs enters the digest.
-    for upstream in sorted(config.kind_dependencies_tasks.values(), key=lambda task: task.kind):
+    for upstream in upstream_tasks(config):
         for output in upstream.attributes.get("outputs", {}):
             offering[output].append(upstream)
     for task in tasks:

@@ -14,8 +14,7 @@ from mtgraph.pipeline.vocab.vocabulary import Vocabulary
 
 # Small enough to give every core its batches.
 _BATCH_TOKENS = 1024
-# CTranslate2 counts the padding in a batch's size.
-_PADDING = 1.3
+_BATCHES_PER_CORE = 2
 
 
 class CompiledTranslator(TextTranslator):
@@ -42,8 +41,8 @@ class CompiledTranslator(TextTranslator):
             min(POSITIONS, math.ceil(settings.max_length_factor * len(ids)) + len(start))
             for ids, start in zip(sources, starts, strict=True)
         ]
-        # Small requests are split too, so that every core has a batch.
-        share = math.ceil(sum(map(len, sources)) / self._engine.num_translators * _PADDING)
+        # Small requests are split too, into enough batches to keep every core busy to the end.
+        share = math.ceil(sum(map(len, sources)) / (_BATCHES_PER_CORE * self._engine.num_translators))
         results = self._engine.translate_batch(
             _spelt(sources, self.vocabularies.source),
             target_prefix=[[target[n] for n in start] for start in starts] if any(starts) else None,

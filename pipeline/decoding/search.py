@@ -28,7 +28,7 @@ class _Ensemble:
             decoder.keep(rows, sentences)
 
 
-@torch.no_grad()
+@torch.inference_mode()
 def beam_search(
     model: Transformer | Sequence[Transformer],
     sources: Sequence[Sequence[int]],

@@ -28,6 +28,8 @@ _ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
 
 
 @functools.lru_cache(maxsize=16)
+# The table may first be made while decoding, and training needs an ordinary tensor.
+@torch.inference_mode(False)
 def _position_table(length: int, width: int, marian: bool, device: torch.device) -> Tensor:
     half = width // 2
     frequencies = torch.exp(

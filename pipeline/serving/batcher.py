@@ -5,7 +5,7 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable, Sequence
-from concurrent.futures import Future
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -19,7 +19,7 @@ _ROUND_CHARACTERS = 10_000
 # A request's later inputs count as having arrived later, so that other requests get in between.
 _SECONDS_PER_CHARACTER = 0.001
 # How long a round waits for clients that the last one has just answered.
-_GATHERING_SECONDS = 0.03
+_GATHERING_SECONDS = 0.05
 
 
 class Overloaded(Exception):
@@ -44,10 +44,11 @@ class Sentence:
 class Batcher:
     def __init__(self, load: Callable[[], TextTranslator], longest_queue: int) -> None:
         self._load, self._longest_queue = load, longest_queue
-        self.translator: TextTranslator | None = load()
+        self.translator: TextTranslator | None = None
         self._waiting = deque[Sentence]()
         self._changed = threading.Condition()
         self._expected = 0
+        self.reload()
         threading.Thread(target=self._work, daemon=True).start()
 
     def submit(self, sentences: Sequence[Sentence]) -> None:
@@ -76,7 +77,10 @@ class Batcher:
 
     def reload(self) -> None:
         """The old model serves until the new one is ready, and stays if that fails."""
-        self.translator = self._load()
+        # On a thread that ends: OpenMP keeps a pool for each thread that has used it, and slows
+        # down once those outnumber the cores.
+        with ThreadPoolExecutor(1) as loader:
+            self.translator = loader.submit(self._load).result()
 
     def _work(self) -> None:
         while True:
@@ -114,7 +118,7 @@ class Batcher:
                 sentence.result.set_exception(error)
             return
         with self._changed:
-            self._expected = len(self._waiting) + len(batch) if self._waiting else 0
+            self._expected = len(self._waiting) + len(batch)
         for sentence, candidates in zip(batch, results, strict=True):
             sentence.result.set_result(candidates)
 

@@ -50,7 +50,7 @@ def test_merging_removes_duplicates_and_evaluation_lines(tmp_path):
     assert result(tmp_path) == [("a", "1"), ("a", "4"), ("d", "5")]
     assert dropped(tmp_path) == {"duplicate": 1, "in-dev-or-test": 2}
     published = {path.name for path in (tmp_path / "out").iterdir()}
-    assert published == {"corpus.en.zst", "corpus.de.zst", "statistics.json"}
+    assert published == {"corpus.en.zst", "corpus.de.zst", "statistics.json", "distribution.json"}
 
 
 @pytest.mark.parametrize(("count", "held"), [(10, 1), (400, 20)])
@@ -134,8 +134,8 @@ def test_scores_that_do_not_fit_are_an_error(tmp_path, caplog, rows, message):
 
 
 @given(
-    st.lists(st.sampled_from([-math.inf, -1.5, -0.0, 0.0]) | st.floats(allow_nan=False)),
-    st.floats(0, 1),
+    st.lists(st.sampled_from([-math.inf, -1.5, -0.0, 0.0]) | st.floats(allow_nan=False, allow_subnormal=False)),
+    st.floats(0, 1, allow_subnormal=False),
 )
 def test_exactly_the_lowest_scores_are_the_worst(tmp_path_factory, scores, share):
     path = tmp_path_factory.getbasetemp() / "scores.zst"

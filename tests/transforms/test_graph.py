@@ -151,7 +151,9 @@ def test_plain_taskgraph_shows_every_kind_without_torch_or_network(tmp_path):
     environment = {"PYTHONPATH": str(tmp_path), "PATH": "/usr/bin:/bin"}
     graph = json.loads(command(TASKGRAPH, "full", "--json", cwd=ROOT, env=environment).stdout)
     assert {task["kind"] for task in graph.values()} == {*MINIATURE_KINDS, "docker-image"}
-    assert "train-teacher-en-fr-2" in graph
+    # There, kinds load side by side; here, one after the other.
+    for label, (_, digest) in digests(ROOT / "configs" / "ci.yml").items():
+        assert graph[label]["attributes"]["digest"] == digest
 
 
 @needs_shared
