@@ -42,7 +42,9 @@ class CompiledTranslator(TextTranslator):
             for ids, start in zip(sources, starts, strict=True)
         ]
         # Small requests are split too, into enough batches to keep every core busy to the end.
-        share = math.ceil(sum(map(len, sources)) / (_BATCHES_PER_CORE * self._engine.num_translators))
+        share = math.ceil(
+            sum(map(len, sources)) / (_BATCHES_PER_CORE * self._engine.num_translators)
+        )
         results = self._engine.translate_batch(
             _spelt(sources, self.vocabularies.source),
             target_prefix=[[target[n] for n in start] for start in starts] if any(starts) else None,

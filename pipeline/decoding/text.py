@@ -51,6 +51,9 @@ class TextTranslator(abc.ABC):
             for text, side in sides
         )
 
+    def share_cores(self, callers: int) -> None:  # noqa: B027 (CTranslate2 has a pool of its own)
+        """Prepare for so many threads that translate at once."""
+
     def with_settings(self, settings: DecodingSettings) -> Self:
         """The same model, which is not loaded again."""
         other = copy.copy(self)

@@ -15,6 +15,7 @@ from mtgraph.pipeline.io.corpus import Pair
 from mtgraph.pipeline.model.device import prepare_device
 from mtgraph.pipeline.model.packing import group_by_length
 from mtgraph.pipeline.model.transformer import Transformer
+from mtgraph.pipeline.spec.cores import usable_cores
 from mtgraph.pipeline.spec.errors import MtgraphError
 from mtgraph.pipeline.spec.settings import BulkSettings, DecodingSettings
 from mtgraph.pipeline.store.directory import StoredModel, open_model
@@ -62,6 +63,9 @@ class Translator(TextTranslator):
             parameters = {n: torch.tensor(a, dtype=dtype, device=device) for n, a in arrays}
             models.append(Transformer(member.weights.architecture, parameters, dtype))
         return cls(models, first.vocabularies, settings, bulk.output_sampling)
+
+    def share_cores(self, callers: int) -> None:
+        torch.set_num_threads(max(1, min(torch.get_num_threads(), usable_cores() // callers)))
 
     def search(self, sources: Sequence[Tokens], starts: Sequence[Tokens]) -> list[list[Hypothesis]]:
         target = self.vocabularies.target

@@ -1,6 +1,7 @@
-"""Translate what many requests ask for in common batches, on one thread."""
+"""Translate what many requests ask for in common batches."""
 
 import dataclasses
+import math
 import threading
 import time
 from collections import deque
@@ -10,10 +11,14 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from mtgraph.pipeline.decoding.text import TextTranslator
+from mtgraph.pipeline.spec.cores import usable_cores
 from mtgraph.pipeline.spec.inference import N_BEST
 
 Candidate = dict[str, Any]
 
+# Small batches gain little from threads within an operation, so two run side by side. More would
+# wait for Python's lock.
+_WORKERS = min(2, usable_cores())
 # The text of one round, so that a short request never waits long behind a large one.
 _ROUND_CHARACTERS = 10_000
 # A request's later inputs count as having arrived later, so that other requests get in between.
@@ -47,9 +52,12 @@ class Batcher:
         self.translator: TextTranslator | None = None
         self._waiting = deque[Sentence]()
         self._changed = threading.Condition()
-        self._expected = 0
+        # Inputs that are being translated; and how many a worker waits for, its share of those
+        # that were about when it last answered.
+        self._running = self._expected = 0
         self.reload()
-        threading.Thread(target=self._work, daemon=True).start()
+        for _ in range(_WORKERS):
+            threading.Thread(target=self._work, daemon=True).start()
 
     def submit(self, sentences: Sequence[Sentence]) -> None:
         """Takes all of them or none."""
@@ -80,7 +88,9 @@ class Batcher:
         # On a thread that ends: OpenMP keeps a pool for each thread that has used it, and slows
         # down once those outnumber the cores.
         with ThreadPoolExecutor(1) as loader:
-            self.translator = loader.submit(self._load).result()
+            translator = loader.submit(self._load).result()
+        translator.share_cores(_WORKERS)
+        self.translator = translator
 
     def _work(self) -> None:
         while True:
@@ -99,15 +109,18 @@ class Batcher:
     def _take(self) -> list[Sentence]:
         ordered = sorted(self._waiting, key=lambda sentence: sentence.due)
         first, room = ordered[0], _ROUND_CHARACTERS
+        share = math.ceil((len(ordered) + self._running) / _WORKERS)
+        size = min(share, first.max_batch_size or share)
         batch, others = list[Sentence](), deque[Sentence]()
         for each in ordered:
             alike = (each.settings, each.max_batch_size) == (first.settings, first.max_batch_size)
-            if not alike or room <= 0 or len(batch) == first.max_batch_size:
+            if not alike or room <= 0 or len(batch) == size:
                 others.append(each)
             elif each.result.set_running_or_notify_cancel():
                 batch.append(each)
                 room -= len(each.text)
-        self._waiting = others
+        self._waiting, self._running = others, self._running + len(batch)
+        self._changed.notify()
         return batch
 
     def _translate(self, translator: TextTranslator, batch: list[Sentence]) -> None:
@@ -117,8 +130,10 @@ class Batcher:
             for sentence in batch:
                 sentence.result.set_exception(error)
             return
-        with self._changed:
-            self._expected = len(self._waiting) + len(batch)
+        finally:
+            with self._changed:
+                self._expected = (len(self._waiting) + self._running) // _WORKERS
+                self._running -= len(batch)
         for sentence, candidates in zip(batch, results, strict=True):
             sentence.result.set_result(candidates)
 

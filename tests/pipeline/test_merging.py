@@ -134,7 +134,10 @@ def test_scores_that_do_not_fit_are_an_error(tmp_path, caplog, rows, message):
 
 
 @given(
-    st.lists(st.sampled_from([-math.inf, -1.5, -0.0, 0.0]) | st.floats(allow_nan=False, allow_subnormal=False)),
+    st.lists(
+        st.sampled_from([-math.inf, -1.5, -0.0, 0.0])
+        | st.floats(allow_nan=False, allow_subnormal=False)
+    ),
     st.floats(0, 1, allow_subnormal=False),
 )
 def test_exactly_the_lowest_scores_are_the_worst(tmp_path_factory, scores, share):

@@ -67,7 +67,12 @@ def test_the_model_learns_and_fills_its_directory(models, vocabulary):
     weights = ["model.npz", "final.model.npz.best-chrf.npz"]
     weights += [f"model.npz.best-{name}.npz" for name in ("chrf", "bleu-detok", "ce-mean-words")]
     expected = {*weights, *(f"{name}.decoder.yml" for name in weights)}
-    expected |= {"config.json", "model.npz.yml", "model.npz.optimizer.npz", "model.npz.progress.yml"}
+    expected |= {
+        "config.json",
+        "model.npz.yml",
+        "model.npz.optimizer.npz",
+        "model.npz.progress.yml",
+    }
     expected |= {"devset.out", "train.log", "valid.log"}
     expected |= {"vocab.spm"} if vocabulary == "joint" else {"vocab.en.spm", "vocab.de.spm"}
     assert {path.name for path in model.iterdir()} == {*expected, "manifest.json"}
