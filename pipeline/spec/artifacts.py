@@ -53,6 +53,9 @@ COMPILED_VOCABULARIES = ("source_vocabulary.json", "target_vocabulary.json")
 COMPILED_SETTINGS = "decoding.yml"
 COMPILED_FILES = (COMPILED_MODEL, RECORD, *COMPILED_VOCABULARIES)
 
+# The pieces that stand for hidden text in pre-training: one token, and a span of any length.
+MASK_PIECE, HOLE_PIECE = "<mask>", "<hole>"
+
 TRAINING_STATE_FILES = (MODEL, OPTIMIZER, PROGRESS)
 
 

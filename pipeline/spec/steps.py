@@ -27,10 +27,24 @@ STEP_VERSIONS = {
     "comet": 1,
     "export": 1,
     "release": 1,
+    "pretrain": 1,
+    "sample": 1,
+    "select": 1,
+    "qe-data": 1,
+    "qe-predictor": 1,
+    "qe-train": 1,
+    "qe-predict": 1,
+    "qe-evaluate": 1,
+    "qe-merge": 1,
+    "qe-stack": 1,
+    "filter-quality": 1,
 }
 
 # These save their work when they are stopped, and take it up again in the next run.
-RESUMABLE_STEPS = ("train", "translate", "evaluate")
+RESUMABLE_STEPS = (
+    *("train", "translate", "evaluate", "pretrain", "sample", "select"),
+    *("qe-predictor", "qe-train", "qe-predict", "filter-quality"),
+)
 
 # These write a model's record, which says what software made it.
 RECORDING_STEPS = (

@@ -1,0 +1,1 @@
+"""Publishing a training's metrics to experiment trackers."""

@@ -1,0 +1,1 @@
+"""The commands of `mtgraph`, a module for each family. Each has `add_commands(commands)`."""

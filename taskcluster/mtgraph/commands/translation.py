@@ -1,0 +1,93 @@
+"""The commands that use a translation model."""
+
+import argparse
+import io
+import logging
+import sys
+from pathlib import Path
+from typing import cast
+
+from mtgraph import api
+from mtgraph.commands.models import add_store_option
+from mtgraph.commands.parsing import Commands, add_command, positive
+from mtgraph.pipeline.io.corpus import read_pairs
+from mtgraph.pipeline.io.lines import is_damaged, read_blocks
+from mtgraph.pipeline.spec import errors
+
+log = logging.getLogger(__name__)
+
+
+def add_commands(commands: Commands) -> None:
+    translate = add_command(
+        commands, "translate", _translate, "translate standard input, line for line"
+    )
+    score = add_command(
+        commands, "score", _score, "print the log-probability of each given translation"
+    )
+    serve = add_command(commands, "serve", _serve, "serve a model over HTTP")
+    model = "a model directory, Marian's too, or a stored model's id"
+    for command in (translate, score):
+        command.add_argument(
+            "models", metavar="MODEL", nargs="+", help=f"{model}; or an ensemble's"
+        )
+    serve.add_argument("model", metavar="MODEL", help=model)
+    for command in (translate, serve):
+        command.add_argument(
+            "--beam-size", metavar="N", type=positive, help="default: the model's"
+        )
+    for command in (translate, score, serve):
+        add_store_option(command)
+    score.add_argument("--source", metavar="FILE", type=Path, required=True)
+    score.add_argument("--target", "--translation", metavar="FILE", type=Path, required=True)
+    serve.add_argument("--host", default="127.0.0.1", help="default: %(default)s")
+    serve.add_argument("--port", metavar="N", type=int, default=8000, help="default: %(default)s")
+    for flag, name, summary in (
+        ("--max-body", "body_bytes", "the largest request, in bytes"),
+        ("--max-queue", "queued_inputs", "how many inputs may wait"),
+        ("--timeout", "seconds", "how many seconds a request may take"),
+    ):
+        serve.add_argument(flag, dest=name, metavar="N", type=positive, help=summary)
+
+
+def _translate(options: argparse.Namespace) -> int:
+    try:
+        translator = api.load_translator(
+            options.models, beam_size=options.beam_size, store=options.store
+        )
+    except errors.MtgraphError as error:
+        raise errors.UsageError(str(error)) from None
+    seen = 0
+    # Blocks as they arrive, so that someone typing gets each answer at once.
+    for block in read_blocks(cast(io.BufferedIOBase, sys.stdin.buffer), "standard input"):
+        for number, line in enumerate(block, seen + 1):
+            if is_damaged(line):
+                log.warning(f"standard input, line {number}: bytes that are not UTF-8 are skipped.")
+        seen += len(block)
+        sys.stdout.buffer.write(
+            "".join(f"{line}\n" for line in translator.translate(block)).encode()
+        )
+        sys.stdout.buffer.flush()
+    return 0
+
+
+def _score(options: argparse.Namespace) -> int:
+    files = options.source, options.target
+    for _ in read_pairs(files, vet=True):  # Sides of unequal length give no output at all.
+        pass
+    for value in api.score(options.models, read_pairs(files), store=options.store):
+        print(f"{value:.6f}")
+    return 0
+
+
+def _serve(options: argparse.Namespace) -> int:
+    given = {name: getattr(options, name) for name in ("body_bytes", "queued_inputs", "seconds")}
+    api.serve(
+        options.model,
+        options.host,
+        options.port,
+        beam_size=options.beam_size,
+        store=options.store,
+        on_ready=lambda address: print(f"Serving at {address}", flush=True),
+        **{name: value for name, value in given.items() if value},
+    )
+    return 0
