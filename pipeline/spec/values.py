@@ -53,6 +53,13 @@ def number(minimum: float = 0.0, maximum: float = math.inf) -> Callable[[Any], f
     return parse
 
 
+def share(value: Any) -> float:
+    expected = "a number above 0 and at most 1"
+    if not 0 < (parsed := float(_decimal(value, expected))) <= 1:
+        raise ValueError(f"expected {expected}, got {value!r}")
+    return parsed
+
+
 def boolean(value: Any) -> bool:
     spelled = str(value).lower()
     if spelled not in ("true", "yes", "on", "false", "no", "off"):
@@ -122,17 +129,21 @@ def adam_parameters(value: Any) -> tuple[float, ...]:
 
 
 def sampling(value: Any) -> tuple[str, ...]:
-    """Marian's `full [TEMPERATURE]` or `topk [K [TEMPERATURE]]`, with its defaults filled in."""
+    """`full`, `topk [K]` or `nucleus [P]`, then a temperature, with the defaults filled in."""
     items = value if isinstance(value, list | tuple) else str(value).replace(",", " ").split()
     method, *given = [str(item).lower() for item in items] or ["false"]
     if method == "false" and not given:
         return ()
-    method = "full" if method == "true" else method
-    defaults = {"full": ["1"], "topk": ["10", "1"]}.get(method)
+    method = {"true": "full", "topp": "nucleus"}.get(method, method)
+    defaults = {"full": ["1"], "topk": ["10", "1"], "nucleus": ["0.9", "1"]}.get(method)
     if defaults is None or len(given) > len(defaults):
-        raise ValueError(f"expected [full, TEMPERATURE] or [topk, K, TEMPERATURE], got {value!r}")
-    *count, temperature = given + defaults[len(given) :]
-    return method, *(str(integer(1)(k)) for k in count), str(number(1e-3, 100)(temperature))
+        raise ValueError(
+            "expected [full, TEMPERATURE], [topk, K, TEMPERATURE] or [topp, P, TEMPERATURE], "
+            f"got {value!r}"
+        )
+    *limits, temperature = given + defaults[len(given) :]
+    parse: Parser = integer(1) if method == "topk" else share
+    return method, *(str(parse(limit)) for limit in limits), str(number(1e-3, 100)(temperature))
 
 
 def tokens(value: Any) -> str:
