@@ -7,7 +7,9 @@ from mtgraph.pipeline.data.importing import Import
 from mtgraph.pipeline.io.corpus import read_pairs
 from mtgraph.pipeline.io.lines import read_lines
 from mtgraph.pipeline.spec.errors import UsageError
+from mtgraph.pipeline.spec.reading import ReadingSettings
 from mtgraph.pipeline.spec.tables import TABLE_FORMATS
+from mtgraph.pipeline.steps.options import add_settings
 
 
 def add_options(parser: argparse.ArgumentParser) -> None:
@@ -17,6 +19,7 @@ def add_options(parser: argparse.ArgumentParser) -> None:
     second.add_argument("--format", choices=TABLE_FORMATS, help="for what is not plain lines")
     for side in ("source", "target"):
         parser.add_argument(f"--{side}-name", help="what messages call the file")
+    add_settings(parser, ReadingSettings)
 
 
 def run(options: argparse.Namespace) -> None:
