@@ -1,0 +1,38 @@
+"""Drop the pairs of a corpus that a quality estimator scores low."""
+
+import argparse
+from pathlib import Path
+
+from mtgraph.pipeline.data.statistics import Statistics
+from mtgraph.pipeline.io.corpus import pair_files, read_rows, write_rows
+from mtgraph.pipeline.quality.estimation.bulk import filter_quality
+from mtgraph.pipeline.quality.estimation.storage import load_estimator
+from mtgraph.pipeline.spec.artifacts import PAIR_SCORES
+from mtgraph.pipeline.spec.errors import UsageError
+from mtgraph.pipeline.spec.estimation import QualityFilterSettings
+from mtgraph.pipeline.steps.options import add_settings
+from mtgraph.pipeline.steps.qe_options import workplace
+from mtgraph.pipeline.steps.resumable import add_time_limit
+
+
+def add_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--estimator", type=Path, required=True)
+    parser.add_argument("--corpus", type=Path, required=True)
+    parser.add_argument("--name", default="The corpus", help="what messages call the corpus")
+    add_time_limit(parser)
+    add_settings(parser, QualityFilterSettings)
+
+
+def run(options: argparse.Namespace) -> None:
+    if "min-quality" not in options:
+        raise UsageError("Give --min-quality: the lowest score to keep, or 1 - HTER.")
+    settings, statistics = QualityFilterSettings.from_options(vars(options)), Statistics()
+    with workplace(options) as place:
+        estimator = load_estimator(options.estimator, place.languages)
+        files = list(pair_files(options.corpus, *place.languages))
+        # The backward model's scores stay in step with their pairs.
+        files += filter(Path.is_file, [options.corpus / PAIR_SCORES])
+        kept = filter_quality(estimator, read_rows(files), settings, statistics, place)
+        write_rows([options.output / path.name for path in files], kept)
+    statistics.warn_if_empty(options.name)
+    statistics.publish(options.output, options.name)

@@ -1,0 +1,39 @@
+"""Check the files of a quality-estimation set against each other, and store them as rows."""
+
+import argparse
+from pathlib import Path
+
+from mtgraph.pipeline.io.logs import log
+from mtgraph.pipeline.quality.estimation.reading import read_archives, read_files
+from mtgraph.pipeline.quality.estimation.wmt import Text
+from mtgraph.pipeline.spec.errors import UsageError
+from mtgraph.pipeline.spec.estimation import ROW_FILE_OPTIONS, SCORE_TYPES
+
+
+def add_options(parser: argparse.ArgumentParser) -> None:
+    for option in ROW_FILE_OPTIONS:
+        parser.add_argument(f"--{option}", dest=option, type=Path)
+        parser.add_argument(f"--{option}-name", dest=f"{option}-name", help="for messages")
+    parser.add_argument(
+        "--archive", type=Path, action="append", default=[], help="a tar.gz of MLQE-PE"
+    )
+    parser.add_argument("--archive-name", action="append", default=[], help="for messages")
+    parser.add_argument("--score-type", choices=SCORE_TYPES)
+
+
+def run(options: argparse.Namespace) -> None:
+    given = vars(options)
+    files = {
+        option: Text.read(given[option], given[f"{option}-name"])
+        for option in ROW_FILE_OPTIONS
+        if given[option]
+    }
+    if options.archive:
+        names = options.archive_name or list(map(str, options.archive))
+        if files or len(names) != len(options.archive):
+            raise UsageError("Give either archives, each with a name or all without, or files.")
+        rows = read_archives(list(zip(options.archive, names, strict=True)), options.score_type)
+    else:
+        rows = read_files(files, options.score_type)
+    rows.save(options.output)
+    log.info(f"{len(rows):,} rows, with labels for: {', '.join(rows.labels) or 'nothing'}")

@@ -1,0 +1,14 @@
+"""What the quality-estimation steps that run a model have in common."""
+
+import argparse
+import contextlib
+from collections.abc import Iterator
+
+from mtgraph.pipeline.quality.estimation.fitting import Workplace
+from mtgraph.pipeline.steps.resumable import resumable_run
+
+
+@contextlib.contextmanager
+def workplace(options: argparse.Namespace) -> Iterator[Workplace]:
+    with resumable_run(options) as (run, scratch):
+        yield Workplace((options.src, options.trg), options.output, scratch, run)
