@@ -34,7 +34,7 @@ def add_digest(config: TransformConfig, tasks: Tasks) -> Transformed:
             "mounts": {mount["file"]: _identity(config, task, mount) for mount in mounts},
         }
         attributes["digest"] = _hash(covered)
-        if step["name"] == "train":
+        if step["name"] in ("train", "pretrain"):
             # By this a runner finds a finished training that a larger budget can go on from.
             options = {
                 key: value for key, value in step["options"].items() if key not in BUDGET_KEYS

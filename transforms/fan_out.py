@@ -32,9 +32,7 @@ transforms.add_validate(SCHEMA)
 def fan_out(config: TransformConfig, tasks: Tasks) -> Transformed:
     training = training_config(config.params)
     for template in tasks:
-        if "when" in template and not getattr(
-            training.plan, template.pop("when").replace("-", "_")
-        ):
+        if "when" in template and not training.plan.holds(template.pop("when")):
             continue
         src, trg = training.src, training.trg
         if template.pop("reversed", False):

@@ -21,6 +21,12 @@ def mount(task: Task, name: str, location: str) -> None:
     task.setdefault("worker", {}).setdefault("mounts", []).append(entry)
 
 
+def mount_named(task: Task, option: str, location: str) -> None:
+    """A mounted file loses its name, which the step needs for its messages."""
+    mount(task, option, location)
+    task["step"].setdefault("reporting", {})[f"{option}-name"] = location
+
+
 @prepared.add
 def mount_prepared_files(config: TransformConfig, tasks: Tasks) -> Transformed:
     training = training_config(config.params)
@@ -30,8 +36,7 @@ def mount_prepared_files(config: TransformConfig, tasks: Tasks) -> Transformed:
             is_vocabulary = step["name"] == "import-vocab"
             name = "vocabulary" if is_vocabulary else task["attributes"]["subject"]
             for side, key in (("source", "src"), ("target", "trg")):
-                mount(task, side, location := training.prepared[name][key])
-                step.setdefault("reporting", {})[f"{side}-name"] = location
+                mount_named(task, side, training.prepared[name][key])
             if is_vocabulary:
                 step["options"] = {"split": training.split_vocabulary}
         yield task

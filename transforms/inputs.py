@@ -7,6 +7,7 @@ from taskgraph.task import Task as Upstream
 from taskgraph.transforms.base import TransformConfig, TransformSequence
 from voluptuous import ALLOW_EXTRA, Optional, Required, Schema
 
+from mtgraph.graph.parameters import training_config
 from mtgraph.pipeline.spec.artifacts import INPUT_FOLDER, PUBLISHED_PREFIX
 from mtgraph.transforms import Task, Tasks, Transformed
 
@@ -32,6 +33,8 @@ SCHEMA = Schema(
                     Optional("labels"): bool,
                     # Do without it if no task offers it.
                     Optional("optional"): bool,
+                    # Read it only if this property of the config's plan holds.
+                    Optional("when"): str,
                 }
             )
         },
@@ -55,7 +58,11 @@ def mount_inputs(config: TransformConfig, tasks: Tasks) -> Transformed:
         for output in upstream.attributes.get("outputs", {}):
             offering[output].append(upstream)
     for task in tasks:
-        inputs = task.pop("inputs", {}).items()
+        inputs = [
+            (name, wanted)
+            for name, wanted in task.pop("inputs", {}).items()
+            if "when" not in wanted or training_config(config.params).plan.holds(wanted["when"])
+        ]
         if all(_mount(task, name, wanted, offering[wanted["output"]]) for name, wanted in inputs):
             yield task
 

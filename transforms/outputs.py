@@ -12,7 +12,7 @@ from voluptuous import ALLOW_EXTRA, In, Optional, Schema
 from mtgraph.config import TrainingConfig
 from mtgraph.config.datasets import HELD_OUT, Dataset
 from mtgraph.graph.parameters import training_config
-from mtgraph.pipeline.spec import artifacts
+from mtgraph.pipeline.spec import artifacts, pretraining
 from mtgraph.pipeline.spec.modifiers import SHORT
 from mtgraph.pipeline.spec.settings import METRICS, SHALLOW
 from mtgraph.transforms import Tasks, Transformed
@@ -89,6 +89,10 @@ _FILES: dict[str, Callable[[Attributes, TrainingConfig], Files]] = {
     "devset": lambda _, training: _corpus(training, artifacts.DEVSET),
     "vocabulary": lambda attributes, training: _vocabulary(attributes, training),
     "model": lambda attributes, training: _model(attributes, training),
+    "denoiser": lambda *_: (
+        {artifacts.MODEL: artifacts.final_weights(pretraining.METRIC)}
+        | _as_named(artifacts.JOINT_VOCABULARY, artifacts.RECORD)
+    ),
     "sampled": lambda _, training: (
         _corpus(training) | _as_named(artifacts.LOSS_WEIGHTS, artifacts.RECORD)
     ),

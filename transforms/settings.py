@@ -9,8 +9,14 @@ from voluptuous import ALLOW_EXTRA, In, Optional, Schema
 from mtgraph.config import TrainingConfig
 from mtgraph.config.datasets import Dataset
 from mtgraph.config.plan import STUDENT, TEACHER
+from mtgraph.config.tools import SAMPLER, SELECTION
 from mtgraph.graph.parameters import training_config
+from mtgraph.pipeline.spec.architecture import Architecture
 from mtgraph.pipeline.spec.cleaning import AdequacySettings, CleaningSettings, MonoCleaningSettings
+from mtgraph.pipeline.spec.pretraining import MaskingSettings
+from mtgraph.pipeline.spec.reading import ReadingSettings
+from mtgraph.pipeline.spec.sampler import SamplerSettings
+from mtgraph.pipeline.spec.selection import SelectionSettings
 from mtgraph.pipeline.spec.settings import (
     METRICS,
     BulkSettings,
@@ -42,6 +48,13 @@ def _training(training: TrainingConfig, attributes: dict[str, Any]) -> Options:
         )
     # A continued training's defaults are its parent's, so there every given value counts.
     return options if continues else TrainingSettings.without_defaults(options)
+
+
+def _pretraining(training: TrainingConfig, attributes: dict[str, Any]) -> Options:
+    """The teachers take its weights, so it has their shape."""
+    section, teacher = training.data["pretraining"], training.model_settings("training", TEACHER)
+    schedule = _changed(TrainingSettings, section)
+    return Architecture.select(teacher) | schedule | _changed(MaskingSettings, section)
 
 
 def _best_model(training: TrainingConfig, attributes: dict[str, Any]) -> Options:
@@ -100,12 +113,16 @@ GROUPS: dict[str, Group] = {
     "vocabulary": lambda training, _: _changed(VocabularySettings, training.experiment),
     "best-model": _best_model,
     "training": _training,
+    "pretraining": _pretraining,
     "decoding": _decoding(DecodingSettings),
     "bulk-decoding": _decoding(BulkSettings),
     "drop-worst": _drop_worst,
+    "sampler": lambda training, _: _changed(SamplerSettings, training.data[SAMPLER]),
+    "selection": lambda training, _: _changed(SelectionSettings, training.data[SELECTION]),
     "comet": lambda training, _: training.data["evaluation"],
 }
 _REPORTING = {"name", *TrainingSettings.reporting_keys()}
+_OWN_REPORTING = {"sample": SamplerSettings.reporting_keys()}
 
 SCHEMA = Schema({Optional("settings"): [In(GROUPS)]}, extra=ALLOW_EXTRA)
 
@@ -121,6 +138,9 @@ def apply_settings(config: TransformConfig, tasks: Tasks) -> Transformed:
         options = {"src": attributes["src"], "trg": attributes["trg"]}
         for group in task.pop("settings", []):
             options |= GROUPS[group](training, attributes)
+        if step["name"] == "import-files":
+            options |= _changed(ReadingSettings, training.reading(attributes.get("dataset-name")))
+        reporting = _REPORTING | _OWN_REPORTING.get(step["name"], set())
         for key, value in options.items():
-            step.setdefault("reporting" if key in _REPORTING else "options", {})[key] = value
+            step.setdefault("reporting" if key in reporting else "options", {})[key] = value
         yield task

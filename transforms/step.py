@@ -3,7 +3,16 @@
 from taskgraph.transforms import task
 from taskgraph.transforms.base import TransformSequence
 
-from mtgraph.transforms import command, definition, digest, files, outputs, reuse, settings
+from mtgraph.transforms import (
+    command,
+    definition,
+    digest,
+    files,
+    outputs,
+    reuse,
+    settings,
+    tracking,
+)
 
 transforms = TransformSequence()
 for _sequence in (
@@ -11,6 +20,7 @@ for _sequence in (
     files.model_folders,
     outputs.transforms,
     digest.transforms,
+    tracking.transforms,
     reuse.transforms,
     digest.index,
     command.transforms,

@@ -4,9 +4,11 @@ import json
 
 from taskgraph.transforms.base import TransformConfig, TransformSequence
 
+from mtgraph.graph.parameters import training_config
 from mtgraph.transforms import Tasks, Transformed
 
 describe = TransformSequence()
+after_pretraining = TransformSequence()
 use_pretrained = TransformSequence()
 
 
@@ -26,6 +28,17 @@ def describe_training(config: TransformConfig, tasks: Tasks) -> Transformed:
             **task,
             "inputs": inputs | task.get("inputs", {}),
         }
+
+
+@after_pretraining.add
+def start_from_pretraining(config: TransformConfig, tasks: Tasks) -> Transformed:
+    """The pre-trained model brings the vocabulary, with its markers."""
+    for task in tasks:
+        if training_config(config.params).plan.pretrains:
+            del task["inputs"]["vocabulary"]
+            task["inputs"]["pretrained"] = {"output": "denoiser"}
+            task["step"]["options"] = {"mode": "pretraining"}
+        yield task
 
 
 @use_pretrained.add

@@ -1,6 +1,6 @@
 loader: taskgraph.loader.transform:loader
 
-kind-dependencies: [merge-corpus]
+kind-dependencies: [merge-corpus, merge-mono]
 
 transforms:
   - mtgraph.transforms.fan_out
@@ -19,6 +19,7 @@ tasks:
     settings: [vocabulary]
     inputs:
       corpus: {output: corpus}
+      mono: {output: mono, all: true, when: pretrains}
   import:
     description: Check and republish the vocabulary of an earlier experiment
     when: imports-vocabulary

@@ -1,11 +1,18 @@
 loader: taskgraph.loader.transform:loader
 
-kind-dependencies: [merge-corpus, merge-devset, merge-backtranslations, build-vocab, preprocess]
+kind-dependencies:
+  - merge-corpus
+  - merge-devset
+  - merge-backtranslations
+  - build-vocab
+  - preprocess
+  - pretrain
 
 transforms:
   - mtgraph.transforms.training:describe
   - mtgraph.transforms.fan_out
   - mtgraph.transforms.sampling:teacher
+  - mtgraph.transforms.training:after_pretraining
   - mtgraph.transforms.inputs
   - mtgraph.transforms.training_continuation
   - mtgraph.transforms.training:use_pretrained

@@ -49,7 +49,11 @@ RESUMABLE_STEPS = (
 # These write a model's record, which says what software made it.
 RECORDING_STEPS = (
     *("build-vocab", "import-vocab", "preprocess", "train", "republish", "export", "release"),
+    "pretrain",
 )
+
+# These publish their metrics to the experiment trackers that a config names.
+TRACKED_STEPS = ("train", "pretrain", "qe-predictor", "qe-train")
 
 STEP_COMMAND = ("python", "-m", "mtgraph.pipeline")
 

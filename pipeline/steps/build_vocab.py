@@ -6,6 +6,7 @@ from pathlib import Path
 from mtgraph.pipeline.io.corpus import pair_files
 from mtgraph.pipeline.spec.record import BASE
 from mtgraph.pipeline.spec.settings import VocabularySettings
+from mtgraph.pipeline.steps.corpus_options import add_set, mono_lines
 from mtgraph.pipeline.steps.options import add_settings
 from mtgraph.pipeline.steps.recording import software
 from mtgraph.pipeline.store.lineage import Origin, seal
@@ -14,6 +15,7 @@ from mtgraph.pipeline.vocab.building import build_vocabulary
 
 def add_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--corpus", type=Path, required=True)
+    add_set(parser, "mono")
     add_settings(parser, VocabularySettings)
 
 
@@ -21,5 +23,6 @@ def run(options: argparse.Namespace) -> None:
     origin = Origin(software=software(options))
     corpus = pair_files(options.corpus, options.src, options.trg)
     settings = VocabularySettings.from_options(vars(options))
-    build_vocabulary(corpus, options.src, options.trg, settings, options.output)
+    mono = mono_lines(options.mono)
+    build_vocabulary(corpus, options.src, options.trg, settings, options.output, mono)
     seal(options.output, BASE, (options.src, options.trg), origin)

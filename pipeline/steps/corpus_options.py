@@ -1,9 +1,12 @@
 """Options that the cleaning and merging steps share."""
 
 import argparse
+from collections.abc import Iterator
 from pathlib import Path
 
 from mtgraph.pipeline.io.corpus import PairFiles, pair_files
+from mtgraph.pipeline.io.lines import read_lines
+from mtgraph.pipeline.spec.artifacts import mono_file
 from mtgraph.pipeline.spec.values import integer
 
 
@@ -23,6 +26,13 @@ def labels(text: str) -> list[str]:
 
 def members(folder: Path | None) -> list[Path]:
     return sorted(folder.iterdir(), key=lambda path: int(path.name)) if folder else []
+
+
+def mono_lines(folder: Path | None) -> Iterator[str]:
+    """The text of every member, whatever its language."""
+    for member in members(folder):
+        for path in sorted(member.glob(mono_file("*"))):
+            yield from read_lines(path)
 
 
 def corpora(folder: Path | None, options: argparse.Namespace) -> list[PairFiles]:

@@ -1,18 +1,20 @@
 """Run one step. A step is a module with `add_options(parser)` and `run(options)`."""
 
 import argparse
+import contextlib
 import importlib
 import logging
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import Any
 
 from mtgraph.pipeline.io.logs import log, logging_to
 from mtgraph.pipeline.io.task_run import end_with_the_run
 from mtgraph.pipeline.spec import values
 from mtgraph.pipeline.spec.artifacts import OUTPUT_FOLDER
 from mtgraph.pipeline.spec.errors import EXIT_FAILED, MtgraphError, describe_os_error
-from mtgraph.pipeline.spec.steps import RECORDING_STEPS, STEP_COMMAND, STEP_VERSIONS
+from mtgraph.pipeline.spec.steps import RECORDING_STEPS, STEP_COMMAND, STEP_VERSIONS, TRACKED_STEPS
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -32,6 +34,12 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if name in RECORDING_STEPS:
         parser.add_argument("--image", help="the image that the task names, for the record")
         parser.add_argument("--commit", help="the commit that made the task, for the record")
+    around: Callable[[Any], contextlib.AbstractContextManager[object]] = contextlib.nullcontext
+    if name in TRACKED_STEPS:
+        from mtgraph.pipeline.steps import tracking  # A step imports only what it runs.
+
+        tracking.add_tracking(parser)
+        around = tracking.tracked
     step.add_options(parser)
     options = parser.parse_args(arguments[1:])
 
@@ -40,7 +48,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
             _check_version(name, options.step_version)
             end_with_the_run()
             options.output.mkdir(parents=True, exist_ok=True)
-            step.run(options)
+            with around(options):
+                step.run(options)
         except MtgraphError as error:
             log.error(error)
             return error.exit_status

@@ -30,7 +30,7 @@ def add_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--student-model", choices=STUDENTS)
     parser.add_argument("--devset", type=Path, required=True)
     parser.add_argument("--vocabulary", type=Path)
-    parser.add_argument("--mode", choices=("init", "continue"), default="init")
+    parser.add_argument("--mode", choices=("init", "continue", "pretraining"), default="init")
     parser.add_argument("--distribution", type=Path, help="holds the corpus's distribution.json")
     parser.add_argument("--add-tokens", type=values.tokens, default="[]")
     add_pretrained(parser)
@@ -59,6 +59,7 @@ def run(options: argparse.Namespace) -> None:
             loss_weights=loss_weights if loss_weights.is_file() else None,
             other_budgets=tuple(sorted(Path(OTHER_BUDGETS_FOLDER).glob("*"))),
             continues=options.mode == "continue",
+            follows_pretraining=options.mode == "pretraining",
             mixed_in=options.mixed_in and pair_files(options.mixed_in, options.src, options.trg),
             student=options.student_model,
         )

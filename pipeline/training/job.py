@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from mtgraph.pipeline.io.corpus import PairFiles
+from mtgraph.pipeline.spec.pretraining import MaskingSettings
 from mtgraph.pipeline.spec.settings import METRICS
 from mtgraph.pipeline.store.lineage import Origin
 
@@ -26,6 +27,10 @@ class TrainingJob:
     pretrained: Path | None = None
     # Whether to take the pretrained model's optimizer, schedule and position too.
     continues: bool = False
+    # Whether the pretrained model only restores text, and has yet to learn to translate.
+    follows_pretraining: bool = False
+    # With these it is a pre-training, and both sides of the corpus are the same text.
+    masking: MaskingSettings | None = None
     # A second corpus, such as back-translations, for the first stage.
     mixed_in: PairFiles | None = None
     # The name of a student's shape, which the options may amend.

@@ -7,6 +7,7 @@ import torch
 from mtgraph.pipeline.data.noise import modify
 from mtgraph.pipeline.model.packing import Packed
 from mtgraph.pipeline.spec.settings import TrainingSettings
+from mtgraph.pipeline.training.progress import Progress
 from mtgraph.pipeline.training.tokens import Indices, TokenizedCorpus
 from mtgraph.pipeline.vocab.vocabulary import Vocabularies
 
@@ -29,11 +30,11 @@ class BatchPacker:
         }
         self._chances = {name: chance for name, chance in chances.items() if chance}
 
-    def pack(self, sentences: Indices, update: int, device: torch.device) -> list[Packed]:
+    def pack(self, sentences: Indices, progress: Progress, device: torch.device) -> list[Packed]:
         """The source side and the target side."""
         if not self._chances:
             return [side.pack(sentences, device) for side in self._sides]
-        generator = random.Random(f"{self._settings.seed}/{update}")
+        generator = random.Random(f"{self._settings.seed}/{progress.updates}")
         pairs = [self._with_noise(sentence, generator) for sentence in sentences.tolist()]
         return [Packed.from_lists(side, device) for side in zip(*pairs, strict=True)]
 

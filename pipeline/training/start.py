@@ -175,7 +175,8 @@ class _Starter:
         return None
 
     def _fresh_settings(self, architecture: Architecture) -> TrainingSettings:
-        tokens, fine_tuning = self._epoch_tokens(self._given), self._parent is not None
+        tokens = self._epoch_tokens(self._given)
+        fine_tuning = self._parent is not None and not self._job.follows_pretraining
         return defaults.resolve_training(
             self._given, architecture, tokens, self._device, fine_tuning=fine_tuning
         )

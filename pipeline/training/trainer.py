@@ -25,7 +25,9 @@ from mtgraph.pipeline.store.directory import write_decoder_config
 from mtgraph.pipeline.store.lineage import Origin, read_record, write_record
 from mtgraph.pipeline.training import checkpoints
 from mtgraph.pipeline.training.batches import Batches
+from mtgraph.pipeline.training.denoising import DenoisingPacker, DenoisingValidator
 from mtgraph.pipeline.training.job import TrainingJob
+from mtgraph.pipeline.training.masking import Masker
 from mtgraph.pipeline.training.noisy import BatchPacker
 from mtgraph.pipeline.training.start import Start, find_start
 from mtgraph.pipeline.training.tokens import TokenizedCorpus
@@ -42,7 +44,12 @@ def train(job: TrainingJob, run: TaskRun | None = None) -> None:
     """
     run = run or TaskRun()
     device = prepare_device()
-    validator = Validator(read_pairs(job.devset), job.trg)
+    devset = read_pairs(job.devset)
+    validator = (
+        DenoisingValidator(devset, job.trg, job.masking)
+        if job.masking
+        else Validator(devset, job.trg)
+    )
     start = find_start(job, run.earlier, validator, device)
     torch.set_num_threads(start.state.threads)
     train_log, valid_log = (
@@ -54,6 +61,14 @@ def train(job: TrainingJob, run: TaskRun | None = None) -> None:
         for note in start.notes:
             log.info(note)
         _Trainer(job, run, start, validator).run()
+
+
+def _packer(job: TrainingJob, start: Start) -> BatchPacker | DenoisingPacker:
+    vocabularies, settings = start.state.vocabularies, start.state.settings
+    if job.masking:
+        masker = Masker(vocabularies.source, job.masking, settings.seed)
+        return DenoisingPacker(start.corpus, masker)
+    return BatchPacker(start.corpus, vocabularies, settings)
 
 
 def _origin(job: TrainingJob, corpus: TokenizedCorpus) -> Origin:
@@ -80,7 +95,7 @@ class _Trainer:
         self._state, self._corpus = start.state, start.corpus
         self._settings, self._progress = start.state.settings, start.state.progress
         self._batches = Batches(self._corpus, self._settings)
-        self._packer = BatchPacker(self._corpus, self._state.vocabularies, self._settings)
+        self._packer = _packer(job, start)
         row = self._state.optimizer.parameters
         self._gradient = torch.zeros_like(row)
         self._parameters = self._state.layout.views(row)
@@ -114,11 +129,14 @@ class _Trainer:
 
     def _describe(self) -> None:
         layout = self._state.layout
-        for key, value in (layout.architecture.to_options() | self._settings.to_options()).items():
+        options = layout.architecture.to_options() | self._settings.to_options()
+        options |= self._job.masking.to_options() if self._job.masking else {}
+        for key, value in options.items():
             log.info(f"[config] {key}: {spell(value)}")
         log.info(
             f"Training {layout.parameter_count:,} parameters on {self._gradient.device} "
-            f"with {self._state.threads} threads"
+            f"with {self._state.threads} threads",
+            extra={"settings": options},
         )
 
     @property
@@ -148,7 +166,7 @@ class _Trainer:
     def _update(self) -> None:
         settings, progress, device = self._settings, self._progress, self._gradient.device
         sentences, following = self._batches.take(progress.position)
-        source, target = self._packer.pack(sentences, progress.updates, device)
+        source, target = self._packer.pack(sentences, progress, device)
         dropout = Dropout(
             settings.transformer_dropout,
             settings.transformer_dropout_attention,
@@ -176,10 +194,15 @@ class _Trainer:
         interval.labels += target.count
         if progress.updates % settings.disp_freq == 0:
             seconds = time.perf_counter() - interval.started
+            cost, speed = interval.loss / interval.labels, interval.labels / seconds
+            metrics = {"cost": cost, "words-per-second": speed, "gradient-norm": norm, "rate": rate}
             log.info(
-                f"Ep. {epoch} : Up. {progress.updates} : Sen. {seen:,} : "
-                f"Cost {interval.loss / interval.labels:.8f} : Time {seconds:.2f}s : "
-                f"{interval.labels / seconds:.2f} words/s : gNorm {norm:.4f} : L.r. {rate:.4e}"
+                f"Ep. {epoch} : Up. {progress.updates} : Sen. {seen:,} : Cost {cost:.8f} : "
+                f"Time {seconds:.2f}s : {speed:.2f} words/s : gNorm {norm:.4f} : L.r. {rate:.4e}",
+                extra={
+                    "update": progress.updates,
+                    "metrics": {f"train/{name}": value for name, value in metrics.items()},
+                },
             )
             self._interval = _Interval(time.perf_counter())
 
@@ -198,7 +221,8 @@ class _Trainer:
         )
         if not all(map(math.isfinite, scores.values())):
             raise self._diverged("validation loss")
-        write_text(folder / artifacts.DEVSET_OUTPUT, "".join(f"{t}\n" for t in translations))
+        if translations:
+            write_text(folder / artifacts.DEVSET_OUTPUT, "".join(f"{t}\n" for t in translations))
         improved = []
         for metric, score in scores.items():
             if progress.record_score(metric, score):
@@ -209,7 +233,8 @@ class _Trainer:
                 verdict = f"stalled {stalled} times (last best: {best:g})"
             log.info(
                 f"{_VALID_MARK} Ep. {progress.position.epoch} : Up. {progress.updates} : "
-                f"{metric} : {score:g} : {verdict}"
+                f"{metric} : {score:g} : {verdict}",
+                extra={"update": progress.updates, "metrics": {f"valid/{metric}": score}},
             )
         progress.validated_at = progress.updates
         if improved:

@@ -42,15 +42,19 @@ class Validator:
         by_metric = {"chrf": scores.chrf, "bleu-detok": scores.bleu, "ce-mean-words": entropy}
         return by_metric, translations
 
-    @torch.no_grad()
-    def cross_entropy(self, model: Transformer, vocabularies: Vocabularies) -> float:
-        sides = [
+    def encoded(self, vocabularies: Vocabularies) -> list[list[list[int]]]:
+        """The ids of the sources, and those of the references."""
+        return [
             [ids[:_LONGEST_SCORED] for ids in vocabulary.encode(lines)]
             for vocabulary, lines in (
                 (vocabularies.source, self._sources),
                 (vocabularies.target, self._references),
             )
         ]
+
+    @torch.no_grad()
+    def cross_entropy(self, model: Transformer, vocabularies: Vocabularies) -> float:
+        sides = self.encoded(vocabularies)
         lengths = [max(map(len, pair)) for pair in zip(*sides, strict=True)]
         total = 0.0
         for batch in group_by_length(lengths, _BATCH_SLOTS):

@@ -8,10 +8,11 @@ import re
 from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
+from typing import TypeVar
 
 import sentencepiece
 
-from mtgraph.pipeline.io.corpus import Pair, PairFiles, in_blocks, read_pairs
+from mtgraph.pipeline.io.corpus import PairFiles, in_blocks, read_pairs
 from mtgraph.pipeline.io.files import write_bytes
 from mtgraph.pipeline.io.logs import log
 from mtgraph.pipeline.spec.artifacts import vocabulary_files
@@ -19,6 +20,8 @@ from mtgraph.pipeline.spec.errors import MtgraphError
 from mtgraph.pipeline.spec.settings import VocabularySettings
 from mtgraph.pipeline.vocab.editing import without_pieces
 from mtgraph.pipeline.vocab.vocabulary import Vocabulary
+
+_Row = TypeVar("_Row")
 
 # (pairs in the corpus up to, pieces)
 _AUTOMATIC_SIZES = ((100_000, 4000), (500_000, 8000), (2_000_000, 16_000))
@@ -30,11 +33,18 @@ _THREADS = 8
 
 
 def build_vocabulary(
-    corpus: PairFiles, src: str, trg: str, settings: VocabularySettings, output: Path
+    corpus: PairFiles,
+    src: str,
+    trg: str,
+    settings: VocabularySettings,
+    output: Path,
+    mono: Iterable[str] = (),
 ) -> None:
+    """A joint vocabulary also learns from `mono`, text of either language."""
     sample, total = _sample(read_pairs(corpus), settings.spm_sample_size)
     sources, targets = [pair[0] for pair in sample], [pair[1] for pair in sample]
-    sides = [sources, targets] if settings.spm_vocab_split else [sources + targets]
+    plain, _ = _sample(mono, settings.spm_sample_size)
+    sides = [sources, targets] if settings.spm_vocab_split else [sources + targets + plain]
     for name, lines in zip(vocabulary_files(src, trg, len(sides) == 2), sides, strict=True):
         wanted = settings.spm_vocab_size or _automatic_size(total, lines)
         content = _train(lines, wanted, settings)
@@ -50,13 +60,13 @@ def build_vocabulary(
         log.info(f"{name}: {built:,} pieces from {len(sample):,} of {total:,} pairs")
 
 
-def _sample(pairs: Iterable[Pair], size: int) -> tuple[list[Pair], int]:
-    generator, sample, total = random.Random(1), list[Pair](), 0
-    for total, pair in enumerate(pairs, 1):
+def _sample(rows: Iterable[_Row], size: int) -> tuple[list[_Row], int]:
+    generator, sample, total = random.Random(1), list[_Row](), 0
+    for total, row in enumerate(rows, 1):
         if total <= size:
-            sample.append(pair)
+            sample.append(row)
         elif (slot := generator.randrange(total)) < size:
-            sample[slot] = pair
+            sample[slot] = row
     return sample, total
 
 

@@ -21,7 +21,9 @@ _EXTRAS = {
     "ctranslate2": ["ctranslate2"],
     "dask": ["distributed"],
     "encoders": ["transformers"],
+    "mlflow": ["mlflow"],
     "serve": ["fastapi", "uvicorn"],
+    "wandb": ["wandb"],
 }
 
 log = logging.getLogger(__name__)

@@ -19,7 +19,7 @@ from mtgraph.runner.summary import RunSummary
 
 log = logging.getLogger(__name__)
 
-_PUBLISHED_KINDS = ("build-vocab", "preprocess", *MODEL_NAMES, "export", "release")
+_PUBLISHED_KINDS = ("build-vocab", "preprocess", "pretrain", *MODEL_NAMES, "export", "release")
 
 
 def with_stored_models(config: TrainingConfig, *, offline: bool = False) -> TrainingConfig:

@@ -13,6 +13,7 @@ from mtgraph.pipeline.spec.settings import VocabularySettings
 from mtgraph.pipeline.training import defaults
 from mtgraph.pipeline.training.batches import Batches, Position
 from mtgraph.pipeline.training.noisy import BatchPacker
+from mtgraph.pipeline.training.progress import Progress
 from mtgraph.pipeline.training.tokens import TokenizedCorpus, TokenizedSide, tokenize
 from mtgraph.pipeline.training.trainer import train
 from mtgraph.pipeline.vocab.building import build_vocabulary
@@ -82,7 +83,7 @@ def test_noise_reaches_its_share_of_a_batch_and_follows_the_update(tmp_path):
 
     def batch(update):
         sides = []
-        for packed in packer.pack(np.arange(600), update, CPU):
+        for packed in packer.pack(np.arange(600), Progress(updates=update), CPU):
             ids = packed.tokens[: packed.count].numpy()
             sentences = np.split(ids, np.flatnonzero(ids == 0)[:-1] + 1)
             sides.append([vocabularies.source.decode(each.tolist()) for each in sentences])

@@ -9,6 +9,7 @@ from mtgraph.config.locations import STORED
 from mtgraph.config.plan import BACKWARDS, MODEL_NAMES, STUDENT, TEACHER, Plan
 from mtgraph.config.problems import Problem
 from mtgraph.config.sampling import Rules
+from mtgraph.config.tools import tool_problems
 from mtgraph.pipeline.spec.architecture import Architecture, check_width
 from mtgraph.pipeline.spec.artifacts import bundling_clash
 from mtgraph.pipeline.spec.cleaning import MonoCleaningSettings
@@ -51,6 +52,8 @@ def contradictions(config: Mapping[str, Any]) -> Iterator[Problem]:
     if problem := next(_missing_data(plan), None):
         yield problem
     yield from _architectures(plan)
+    yield from _pretraining(plan)
+    yield from tool_problems(config)
     yield from _mono_thresholds(config)
     first_stage = config.get("training", {}).get("teacher", {}).get("first-stage", 1)
     if experiment.get("teacher-mode") == "one-stage" and first_stage < 1:
@@ -91,6 +94,19 @@ def _missing_data(plan: Plan) -> Iterator[Problem]:
             f"{lacks}: the vocabulary is built from it. List a dataset, or give "
             "prepared.vocabulary",
         )
+
+
+def _pretraining(plan: Plan) -> Iterator[Problem]:
+    if not plan.pretrains:
+        return
+    files = set(plan.config.get("prepared", {}).get("vocabulary", {}).values())
+    if plan.mode(TEACHER) or plan.is_prepared("preprocessed"):
+        message = "the teacher already starts from a pretrained model. Remove one of the two"
+        yield Problem(("pretraining",), message)
+    elif plan.config["experiment"].get("spm-vocab-split", len(files) > 1):
+        yield Problem(("pretraining",), "needs a joint vocabulary. Remove it, or spm-vocab-split")
+    if not any(map(plan.lists, MONO_ROLES)):
+        yield Problem(("pretraining",), "needs text. List datasets.mono-src, mono-trg or both")
 
 
 def _architectures(plan: Plan) -> Iterator[Problem]:

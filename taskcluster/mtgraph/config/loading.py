@@ -13,6 +13,7 @@ from mtgraph.config.locations import HUB, STORED, is_remote
 from mtgraph.config.problems import InvalidConfig, Problem
 from mtgraph.config.sampling import Rules
 from mtgraph.config.schema import validate_config
+from mtgraph.config.tools import missing_paths
 from mtgraph.config.training_config import TrainingConfig
 from mtgraph.config.unused import unused_keys
 from mtgraph.pipeline.spec.errors import MtgraphError, UsageError
@@ -76,6 +77,7 @@ def _missing_inputs(config: TrainingConfig) -> Iterator[Problem]:
             ):
                 message = f"found no file {location}. {_RELATIVE_PATHS}"
                 yield Problem(("prepared", name, side), message)
+    yield from missing_paths(config.data)
     yield from _release_inputs(config.data.get("release", {}))
     for kind, entry in config.pretrained.items():
         for index, location in enumerate(entry["urls"]):

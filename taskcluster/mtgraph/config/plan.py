@@ -5,11 +5,14 @@ from dataclasses import dataclass
 from typing import Any
 
 from mtgraph.config.paths import EVALUATION_STAGES
+from mtgraph.config.tools import SAMPLER, SELECTION, TOOL_SECTIONS
+from mtgraph.pipeline.spec.selection import RANDOM
 from mtgraph.pipeline.spec.settings import DistillationSettings
 
 TEACHER, BACKWARDS, STUDENT = "train-teacher", "train-backwards", "train-student"
 # Each training kind, and the name of its model under `training` and `decoding`.
 MODEL_NAMES = {TEACHER: "teacher", BACKWARDS: "backwards", STUDENT: "student"}
+_BORROWERS = (SAMPLER, SELECTION)
 
 
 @dataclass(frozen=True)
@@ -17,6 +20,9 @@ class Plan:
     """A kind's `when` names these properties."""
 
     config: Mapping[str, Any]
+
+    def holds(self, name: str) -> bool:
+        return getattr(self, name.replace("-", "_"))
 
     def mode(self, kind: str) -> str | None:
         return self.config["experiment"].get("pretrained-models", {}).get(kind, {}).get("mode")
@@ -77,7 +83,16 @@ class Plan:
 
     @property
     def has_teacher(self) -> bool:
-        return self.distils or not self.has_student or self._is_named(TEACHER)
+        if self.distils or self._is_named(TEACHER) or any(map(self.lends_teachers, _BORROWERS)):
+            return True
+        has_tools = any(name in self.config for name in TOOL_SECTIONS)
+        has_data = self.has_parallel or self.is_prepared("preprocessed")
+        return not self.has_student and (has_data or not has_tools)
+
+    def lends_teachers(self, section: str) -> bool:
+        """Whether the section works with this graph's teachers, for want of models of its own."""
+        given = self.config.get(section)
+        return given is not None and not given.get("models") and given.get("strategy") != RANDOM
 
     @property
     def has_ensemble(self) -> bool:
@@ -90,7 +105,12 @@ class Plan:
     @property
     def backtranslates(self) -> bool:
         wanted = self.trains(TEACHER) and self.lists("mono-trg")
-        return wanted and not self.is_prepared("backtranslations")
+        allowed = self.config["experiment"].get("back-translate", True)
+        return wanted and allowed and not self.is_prepared("backtranslations")
+
+    @property
+    def pretrains(self) -> bool:
+        return "pretraining" in self.config and self.trains(TEACHER)
 
     @property
     def has_backwards(self) -> bool:
@@ -104,6 +124,14 @@ class Plan:
     def samples(self) -> bool:
         fresh = not self.is_prepared("preprocessed") and not self.is_prepared("parallel")
         return "sampling" in self.config and self.trains(TEACHER) and self.has_parallel and fresh
+
+    @property
+    def has_sampler(self) -> bool:
+        return SAMPLER in self.config
+
+    @property
+    def has_selection(self) -> bool:
+        return SELECTION in self.config
 
     @property
     def releases(self) -> bool:

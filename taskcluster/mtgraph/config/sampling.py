@@ -10,7 +10,7 @@ from mtgraph.config.document import KeyPath
 from mtgraph.config.problems import Problem
 from mtgraph.pipeline.spec.mixing import ANY_NAME
 
-_EVERYTHING = [{"distribution": [[ANY_NAME, 1]]}]
+_EVERYTHING: list[dict[str, Any]] = [{"distribution": [[ANY_NAME, 1]]}]
 
 
 class Rules:

@@ -2,25 +2,37 @@
 
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-from voluptuous import Invalid, Optional, Required, Schema
+from voluptuous import Optional, Required
 
 from mtgraph.config import locations
 from mtgraph.config.consistency import contradictions, ensemble_problem
 from mtgraph.config.datasets import MONO_ROLES, ROLES, Dataset
-from mtgraph.config.document import FromEnvironment
 from mtgraph.config.paths import kinds, stages
 from mtgraph.config.plan import MODEL_NAMES
 from mtgraph.config.problems import InvalidConfig, Problem
+from mtgraph.config.tools import TOOL_SECTIONS, tool_schemas
 from mtgraph.config.validation import validate
-from mtgraph.pipeline.spec import cleaning, mixing, opusmt, settings, values
+from mtgraph.config.validators import (
+    HUB_NAME,
+    checked,
+    hub_name_or_folder,
+    list_of,
+    local_path,
+    location_in,
+    settings_of,
+)
+from mtgraph.pipeline.spec import cleaning, mixing, opusmt, pretraining, settings, values
 from mtgraph.pipeline.spec.architecture import Architecture
 from mtgraph.pipeline.spec.errors import suggest
+from mtgraph.pipeline.spec.pretraining import SCHEDULE_KEYS
 from mtgraph.pipeline.spec.queue import TASK_ID
+from mtgraph.pipeline.spec.reading import ReadingSettings
 from mtgraph.pipeline.spec.record import MODEL_ID
+from mtgraph.pipeline.spec.tracking import TrackingSettings
 
 __all__ = [
     "InvalidConfig",
@@ -34,33 +46,7 @@ __all__ = [
 MODES = ("init", "continue", "use")
 PREPARED = ("vocabulary", "parallel", "backtranslations", "distillation")
 
-_HUB_NAME = re.compile(r"[\w-][\w.-]*/[\w.-]+(@[\w./-]+)?")
 _MOST_CHUNKS = 1000
-
-
-def _checked(parse: values.Parser) -> Callable[[Any], Any]:
-    def validate(value: Any) -> Any:
-        if isinstance(value, dict):
-            raise Invalid("expected a value, not a mapping. Check the indentation")
-        try:
-            return parse(value)
-        except ValueError as error:
-            raise Invalid(str(error)) from None
-
-    return validate
-
-
-def _list_of(parse: values.Parser) -> Callable[[Any], Any]:
-    items = Schema([_checked(parse)])
-    return lambda value: items(value if isinstance(value, list) else [value])
-
-
-def _settings(*groups: type[settings.Settings]) -> dict[Any, Any]:
-    def or_auto(parse: values.Parser) -> values.Parser:
-        return lambda value: settings.AUTO if value == settings.AUTO else parse(value)
-
-    parsers = {key: parse for group in groups for key, parse in group.parsers().items()}
-    return {Optional(key): _checked(or_auto(parse)) for key, parse in parsers.items()}
 
 
 def _task_id(value: Any) -> str:
@@ -75,25 +61,6 @@ def _chunks(value: Any) -> int:
     return count
 
 
-def _location(folder: Path) -> values.Parser:
-    def parse(value: Any) -> str:
-        from_environment = isinstance(value, FromEnvironment)
-        return locations.resolve(values.text(value), folder, from_environment=from_environment)
-
-    return parse
-
-
-def _hub_name_or_folder(folder: Path) -> values.Parser:
-    def parse(value: Any) -> str:
-        if os.path.isdir(path := _location(folder)(value)):  # noqa: PTH112
-            return path
-        if not _HUB_NAME.fullmatch(value):
-            raise ValueError(f"{value} is neither a folder nor a hub name such as OWNER/NAME")
-        return str(value)
-
-    return parse
-
-
 def pretrained_schema(
     folder: Path, model_type: Any = None, *, has_store: bool = False
 ) -> dict[Any, Any]:
@@ -102,22 +69,22 @@ def pretrained_schema(
         if has_store and MODEL_ID.fullmatch(model) and not (folder / value).exists():
             return locations.STORED + model
         if str(model_type).lower() != "opusmt":
-            return _location(folder)(value)
+            return location_in(folder)(value)
         if values.text(value).startswith(locations.HUB):
             return str(value)
-        path = _location(folder)(value)
-        on_hub = _HUB_NAME.fullmatch(value) and not value.endswith(".zip")
+        path = location_in(folder)(value)
+        on_hub = HUB_NAME.fullmatch(value) and not value.endswith(".zip")
         return locations.HUB + value if on_hub and not os.path.exists(path) else path  # noqa: PTH110
 
     return {
-        Required("urls"): _list_of(location),
-        Required("mode"): _checked(values.choice(*MODES)),
-        Optional("type"): _checked(values.choice("default", "opusmt")),
-        Optional("evaluate"): _checked(values.boolean),
-        Optional("vocab"): _checked(values.choice("joint", "split")),
-        Optional("add-tokens"): _checked(values.tokens),
-        Optional("replace-vocab"): _checked(values.boolean),
-        Optional("target-token"): _checked(opusmt.target_token),
+        Required("urls"): list_of(location),
+        Required("mode"): checked(values.choice(*MODES)),
+        Optional("type"): checked(values.choice("default", "opusmt")),
+        Optional("evaluate"): checked(values.boolean),
+        Optional("vocab"): checked(values.choice("joint", "split")),
+        Optional("add-tokens"): checked(values.tokens),
+        Optional("replace-vocab"): checked(values.boolean),
+        Optional("target-token"): checked(opusmt.target_token),
     }
 
 
@@ -129,15 +96,16 @@ def _peek(data: Any, *keys: str) -> Any:
 
 
 def _experiment_schema(folder: Path, data: Any) -> dict[Any, Any]:
-    count = _checked(values.integer(1))
+    count = checked(values.integer(1))
     return {
-        Optional("name"): _checked(values.text),
-        Required("src"): _checked(values.language),
-        Required("trg"): _checked(values.language),
-        Optional("best-model"): _checked(values.choice(*settings.METRICS)),
+        Optional("name"): checked(values.text),
+        Required("src"): checked(values.language),
+        Required("trg"): checked(values.language),
+        Optional("best-model"): checked(values.choice(*settings.METRICS)),
         Optional("teacher-ensemble"): count,
-        Optional("teacher-mode"): _checked(values.choice("one-stage", "two-stage")),
-        Optional("student-model"): _checked(values.choice(*settings.STUDENTS)),
+        Optional("teacher-mode"): checked(values.choice("one-stage", "two-stage")),
+        Optional("back-translate"): checked(values.boolean),
+        Optional("student-model"): checked(values.choice(*settings.STUDENTS)),
         Optional("corpus-max-sentences"): count,
         Optional("dev-max-sentences"): count,
         **{
@@ -148,7 +116,7 @@ def _experiment_schema(folder: Path, data: Any) -> dict[Any, Any]:
             for side in ("src", "trg")
         },
         Optional("hplt-min-doc-score"): {
-            Optional(role): _checked(values.number(0, 10)) for role in MONO_ROLES
+            Optional(role): checked(values.number(0, 10)) for role in MONO_ROLES
         },
         Optional("pretrained-models"): {
             Optional(kind): pretrained_schema(
@@ -158,35 +126,35 @@ def _experiment_schema(folder: Path, data: Any) -> dict[Any, Any]:
             )
             for kind in MODEL_NAMES
         },
-        **_settings(settings.VocabularySettings),
+        **settings_of(settings.VocabularySettings),
     }
 
 
 def _cleaning_schema(folder: Path) -> dict[Any, Any]:
-    parallel = _settings(cleaning.CleaningSettings, cleaning.AdequacySettings) | {
-        Optional("adequacy-encoder"): _checked(_hub_name_or_folder(folder)),
-        Optional("adequacy-chunks"): _checked(_chunks),
+    parallel = settings_of(cleaning.CleaningSettings, cleaning.AdequacySettings) | {
+        Optional("adequacy-encoder"): checked(hub_name_or_folder(folder)),
+        Optional("adequacy-chunks"): checked(_chunks),
     }
-    mono = _settings(cleaning.MonoCleaningSettings)
+    mono = settings_of(cleaning.MonoCleaningSettings)
     return {**parallel, Optional("mono"): mono, Optional("datasets"): {str: mono | parallel}}
 
 
 def _store(folder: Path) -> values.Parser:
     return lambda value: (
-        str(value) if re.match("(s3|gs)://", str(value)) else _location(folder)(value)
+        str(value) if re.match("(s3|gs)://", str(value)) else location_in(folder)(value)
     )
 
 
 def _sampling_schema(folder: Path) -> dict[Any, Any]:
     group = {
-        Optional("path"): _checked(_location(folder)),
-        Required("distribution"): [_checked(mixing.rule)],
+        Optional("path"): checked(location_in(folder)),
+        Required("distribution"): [checked(mixing.rule)],
     }
     return {
-        Optional("sample"): _checked(values.integer(1)),
+        Optional("sample"): checked(values.integer(1)),
         Optional("sample-dist"): [group],
-        Optional("strict"): _checked(values.boolean),
-        Optional("seed"): _checked(values.integer(0)),
+        Optional("strict"): checked(values.boolean),
+        Optional("seed"): checked(values.integer(0)),
     }
 
 
@@ -201,41 +169,51 @@ def config_schema(folder: Path, data: Any = None) -> dict[Any, Any]:
             name = value if isinstance(value, str) else str(value)
             return Dataset.parse(name, folder, language, role).name
 
-        return _list_of(parse)
+        return list_of(parse)
 
     def per_model(*groups: type[settings.Settings]) -> dict[Any, Any]:
-        return {Optional(name): _settings(*groups) for name in MODEL_NAMES.values()}
+        return {Optional(name): settings_of(*groups) for name in MODEL_NAMES.values()}
 
-    sides = {Required(side): _checked(_location(folder)) for side in ("src", "trg")}
+    has_tools = isinstance(data, dict) and any(name in data for name in TOOL_SECTIONS)
+    reading = settings_of(ReadingSettings)
+    sides = {Required(side): checked(location_in(folder)) for side in ("src", "trg")}
     return {
         Required("experiment"): _experiment_schema(folder, data),
-        Required("datasets"): {Optional(role): datasets(role) for role in ROLES},
+        (Optional if has_tools else Required)("datasets"): {
+            Optional(role): datasets(role) for role in ROLES
+        },
         Optional("prepared"): {
             **{Optional(name): sides for name in PREPARED},
-            Optional("preprocessed"): {Required("folder"): _checked(_location(folder))},
+            Optional("preprocessed"): {Required("folder"): checked(location_in(folder))},
         },
         Optional("sampling"): _sampling_schema(folder),
-        Optional("store"): _checked(_store(folder)),
-        Optional("publish"): _checked(values.boolean),
+        Optional("store"): checked(_store(folder)),
+        Optional("publish"): checked(values.boolean),
         Optional("release"): {
-            Optional("optimization-level"): _checked(lambda v: int(values.choice("0", "1")(v))),
-            Optional("inference-options"): _checked(_location(folder)),
-            Optional("files"): _list_of(_location(folder)),
+            Optional("optimization-level"): checked(lambda v: int(values.choice("0", "1")(v))),
+            Optional("inference-options"): checked(location_in(folder)),
+            Optional("files"): list_of(location_in(folder)),
         },
+        Optional("reading"): reading | {Optional("datasets"): {str: reading}},
         Optional("cleaning"): _cleaning_schema(folder),
+        Optional("pretraining"): settings_of(pretraining.MaskingSettings)
+        | {k: v for k, v in settings_of(settings.TrainingSettings).items() if k in SCHEDULE_KEYS},
         Optional("training"): per_model(Architecture, settings.TrainingSettings),
         Optional("decoding"): per_model(settings.DecodingSettings, settings.BulkSettings)
-        | {Optional("student"): _settings(settings.DecodingSettings)},
-        Optional("distillation"): _settings(settings.DistillationSettings),
-        Optional("evaluation"): {Optional("comet-model"): _checked(_hub_name_or_folder(folder))},
-        Optional("target-stage"): _checked(values.choice(*stages())),
-        Optional("start-stage"): _checked(values.choice(*kinds())),
-        Optional("previous-group-ids"): _list_of(_task_id),
-        Optional("existing-tasks"): {str: _checked(_task_id)},
+        | {Optional("student"): settings_of(settings.DecodingSettings)},
+        Optional("distillation"): settings_of(settings.DistillationSettings),
+        Optional("evaluation"): {Optional("comet-model"): checked(hub_name_or_folder(folder))},
+        **tool_schemas(folder),
+        Optional("tracking"): settings_of(TrackingSettings)
+        | {Optional("tensorboard"): checked(local_path(folder))},
+        Optional("target-stage"): checked(values.choice(*stages())),
+        Optional("start-stage"): checked(values.choice(*kinds())),
+        Optional("previous-group-ids"): list_of(_task_id),
+        Optional("existing-tasks"): {str: checked(_task_id)},
         Optional("taskcluster"): {
-            Optional("split-chunks"): _checked(_chunks),
+            Optional("split-chunks"): checked(_chunks),
             Optional("worker-classes"): {
-                Optional(kind): _checked(values.choice("spot", "standard"))
+                Optional(kind): checked(values.choice("spot", "standard"))
                 for kind in ("default", *kinds())
             },
         },
@@ -243,28 +221,35 @@ def config_schema(folder: Path, data: Any = None) -> dict[Any, Any]:
 
 
 def validate_config(data: Any, folder: Path) -> dict[str, Any]:
-    config = validate(config_schema(folder, data), data)
-    if problems := [*_name_cleaned_datasets(config, data), *contradictions(config)]:
+    config = {"datasets": {}} | validate(config_schema(folder, data), data)
+    problems = [
+        *_name_datasets(config, data, "cleaning", ("train", *MONO_ROLES)),
+        *_name_datasets(config, data, "reading", ROLES),
+        *contradictions(config),
+    ]
+    if problems:
         raise InvalidConfig(problems)
     return config
 
 
-def _name_cleaned_datasets(config: dict[str, Any], typed: Any) -> list[Problem]:
-    """Key `cleaning.datasets` by the validated names, whose paths are absolute."""
+def _name_datasets(
+    config: dict[str, Any], typed: Any, section: str, roles: Sequence[str]
+) -> list[Problem]:
+    """Key the section's `datasets` by the validated names, whose paths are absolute."""
     names: dict[Any, str] = {}
-    for role in ("train", *MONO_ROLES):
+    for role in roles:
         listed = _peek(typed, "datasets", role)
         spellings = listed if isinstance(listed, list) else [listed]
         for name, spelling in zip(config["datasets"].get(role, []), spellings, strict=False):
-            names |= {Dataset.from_name(name).key: name, spelling: name}
-    given = config.get("cleaning", {}).get("datasets", {})
+            dataset = Dataset.from_name(name)
+            # A modified dataset is made from its base's import.
+            names |= dict.fromkeys((dataset.key, spelling, dataset.base.name), dataset.base.name)
+    given = config.get(section, {}).get("datasets", {})
     if given:
-        config["cleaning"]["datasets"] = {names.get(key, key): each for key, each in given.items()}
+        config[section]["datasets"] = {names.get(key, key): each for key, each in given.items()}
+    which = "dataset" if "test" in roles else "training or monolingual dataset"
     return [
-        Problem(
-            ("cleaning", "datasets", key),
-            f"no training or monolingual dataset has this name. {suggest(key, names)}",
-        )
+        Problem((section, "datasets", key), f"no {which} has this name. {suggest(key, names)}")
         for key in given
         if key not in names
     ]

@@ -11,6 +11,7 @@ from mtgraph.config.datasets import Dataset
 from mtgraph.config.paths import ALL_STAGES
 from mtgraph.config.plan import MODEL_NAMES, Plan
 from mtgraph.config.problems import InvalidConfig
+from mtgraph.config.tools import named_paths
 from mtgraph.pipeline.spec.errors import UsageError
 from mtgraph.pipeline.spec.settings import METRICS
 
@@ -98,6 +99,10 @@ class TrainingConfig:
         own = section.get("datasets", {}).get(dataset_name, {})
         return (section.get("mono", {}) if mono else section) | own
 
+    def reading(self, dataset_name: str | None = None) -> dict[str, Any]:
+        section = self.data.get("reading", {})
+        return section | section.get("datasets", {}).get(dataset_name, {})
+
     def datasets(self, role: str) -> list[Dataset]:
         return self._datasets.get(role, [])
 
@@ -119,6 +124,8 @@ class TrainingConfig:
         named.append(self.data.get("evaluation", {}).get("comet-model", ""))
         release = self.data.get("release", {})
         named += [release.get("inference-options", ""), *release.get("files", [])]
+        named += [location for _, location in named_paths(self.data)]
+        named.append(self.data.get("tracking", {}).get("tensorboard", ""))
         return [location for location in named if Path(location).is_absolute()]
 
     @cached_property

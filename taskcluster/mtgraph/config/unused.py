@@ -22,7 +22,10 @@ def _uses(plan: Plan) -> dict[str, bool]:
     cleaning = plan.config.get("cleaning", {})
     cleans = plan.lists("train") and not plan.is_prepared("parallel")
     filters = any(e.get("min-adequacy") for e in (cleaning, *cleaning.get("datasets", {}).values()))
-    mono = {"src": plan.distils_mono, "trg": plan.backtranslates}
+    mono = {
+        "src": plan.distils_mono or plan.pretrains,
+        "trg": plan.backtranslates or plan.pretrains,
+    }
     bulk = {"teacher": plan.distils, "backwards": plan.backtranslates}
     built = (key for key in VocabularySettings.parsers() if key != "spm-vocab-split")
     return {
@@ -43,6 +46,7 @@ def _uses(plan: Plan) -> dict[str, bool]:
         "prepared.backtranslations": plan.trains(TEACHER),
         "prepared.distillation": plan.trains_student,
         "prepared.vocabulary": any(map(plan.needs_vocabulary, MODEL_NAMES)),
+        "pretraining": plan.pretrains,
         "distillation": plan.distils,
         "taskcluster.split-chunks": any(bulk.values()),
         **{f"training.{name}": plan.trains(kind) for kind, name in MODEL_NAMES.items()},

@@ -1,0 +1,65 @@
+"""Pre-train a model to restore masked text of both languages, or resume the task's earlier run."""
+
+import argparse
+import itertools
+from pathlib import Path
+
+from mtgraph.pipeline.io.corpus import pair_files, read_rows, write_lines
+from mtgraph.pipeline.spec.architecture import Architecture
+from mtgraph.pipeline.spec.artifacts import HOLE_PIECE, MASK_PIECE, OTHER_BUDGETS_FOLDER
+from mtgraph.pipeline.spec.errors import MtgraphError
+from mtgraph.pipeline.spec.pretraining import METRIC, MaskingSettings
+from mtgraph.pipeline.spec.settings import TrainingSettings
+from mtgraph.pipeline.steps import recording
+from mtgraph.pipeline.steps.corpus_options import add_set, corpora, mono_lines
+from mtgraph.pipeline.steps.options import add_settings
+from mtgraph.pipeline.steps.resumable import add_time_limit, resumable_run
+from mtgraph.pipeline.training.job import TrainingJob
+from mtgraph.pipeline.training.trainer import train
+from mtgraph.pipeline.vocab.editing import with_tokens
+from mtgraph.pipeline.vocab.vocabulary import Vocabularies
+
+
+def add_options(parser: argparse.ArgumentParser) -> None:
+    for name in ("corpus", "devset", "vocabulary"):
+        parser.add_argument(f"--{name}", type=Path, required=True)
+    for name in ("mono", "devtest", "test"):
+        add_set(parser, name)
+    parser.set_defaults(pretrained=None)
+    add_time_limit(parser)
+    add_settings(parser, Architecture, TrainingSettings, MaskingSettings)
+
+
+def run(options: argparse.Namespace) -> None:
+    languages = options.src, options.trg
+    vocabularies = Vocabularies.in_folder(options.vocabulary, *languages)
+    if vocabularies.split:
+        raise MtgraphError("Pre-training needs a joint vocabulary. Remove spm-vocab-split.")
+    with resumable_run(options) as (task_run, scratch):
+        with_tokens(vocabularies, [MASK_PIECE, HOLE_PIECE]).save(scratch, *languages)
+        _write_text(options, text := scratch / "text.zst")
+        job = TrainingJob(
+            src=options.src,
+            trg=options.trg,
+            corpus=(text, text),
+            devset=pair_files(options.devset, *languages),
+            output=options.output,
+            scratch=scratch,
+            options=Architecture.select(vars(options)) | TrainingSettings.select(vars(options)),
+            best_metric=METRIC,
+            vocabulary=scratch,
+            masking=MaskingSettings.from_options(vars(options)),
+            origin=recording.origin(options, "Training"),
+            other_budgets=tuple(sorted(Path(OTHER_BUDGETS_FOLDER).glob("*"))),
+        )
+        train(job, task_run)
+
+
+def _write_text(options: argparse.Namespace, path: Path) -> None:
+    """Both sides of the corpus, and the monolingual text but for the dev and test sets' lines."""
+    flatten = itertools.chain.from_iterable
+    evaluation = corpora(options.devtest, options) + corpora(options.test, options)
+    reserved = set(flatten(flatten(map(read_rows, evaluation))))
+    parallel = flatten(read_rows(pair_files(options.corpus, options.src, options.trg)))
+    mono = (line for line in mono_lines(options.mono) if line not in reserved)
+    write_lines(path, itertools.chain(parallel, mono))

@@ -1,0 +1,44 @@
+"""What turns the trainer into a pre-training: its batches, and how it is validated."""
+
+from collections.abc import Iterable
+
+import torch
+
+from mtgraph.pipeline.io.corpus import Pair
+from mtgraph.pipeline.model.packing import Packed
+from mtgraph.pipeline.model.transformer import Transformer
+from mtgraph.pipeline.spec.pretraining import METRIC, MaskingSettings
+from mtgraph.pipeline.training.masking import Masker
+from mtgraph.pipeline.training.progress import Progress
+from mtgraph.pipeline.training.tokens import Indices, TokenizedCorpus
+from mtgraph.pipeline.training.validation import Validator
+from mtgraph.pipeline.vocab.vocabulary import Vocabularies
+
+
+class DenoisingPacker:
+    def __init__(self, corpus: TokenizedCorpus, masker: Masker) -> None:
+        self._text, self._masker = corpus.target, masker
+
+    def pack(self, sentences: Indices, progress: Progress, device: torch.device) -> list[Packed]:
+        """The corrupted sentences, and the whole ones."""
+        epoch = progress.position.epoch
+        corrupted = [self._masker.corrupt(self._text.ids(n), epoch, n) for n in sentences.tolist()]
+        return [Packed.from_lists(corrupted, device), self._text.pack(sentences, device)]
+
+
+class DenoisingValidator(Validator):
+    """Its corruptions are the same at every validation, whatever the training's seed."""
+
+    def __init__(self, pairs: Iterable[Pair], language: str, masking: MaskingSettings) -> None:
+        super().__init__(((line, line) for pair in pairs for line in pair), language)
+        self._masking = masking
+
+    def validate(
+        self, model: Transformer, vocabularies: Vocabularies, beam_size: int
+    ) -> tuple[dict[str, float], list[str]]:
+        return {METRIC: self.cross_entropy(model, vocabularies)}, []
+
+    def encoded(self, vocabularies: Vocabularies) -> list[list[list[int]]]:
+        whole = super().encoded(vocabularies)[1]
+        masker = Masker(vocabularies.source, self._masking, seed=0)
+        return [[masker.corrupt(ids, 1, line) for line, ids in enumerate(whole)], whole]

@@ -1,0 +1,81 @@
+"""The sections that can stand without a translation training, and the files that they name."""
+
+import os
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from voluptuous import Optional, Required
+
+from mtgraph.config.document import KeyPath
+from mtgraph.config.problems import Problem
+from mtgraph.config.validators import checked, list_of, local_path, location_in, settings_of
+from mtgraph.pipeline.spec.sampler import SamplerSettings, one_line
+from mtgraph.pipeline.spec.selection import RANDOM, SMALLEST_COMMITTEE, SelectionSettings
+
+SAMPLER, SELECTION, ESTIMATION = TOOL_SECTIONS = ("sampler", "selection", "quality-estimation")
+
+_PATH_KEYS = {
+    SAMPLER: ("models", "input"),
+    SELECTION: ("models", "pool", "labelled", "rounds"),
+}
+
+
+def tool_schemas(folder: Path) -> dict[Any, Any]:
+    location, models = location_in(folder), {Optional("models"): list_of(local_path(folder))}
+    return {
+        Optional(SAMPLER): {
+            **models,
+            Optional("input"): checked(location),
+            Optional("text"): checked(one_line),
+            **settings_of(SamplerSettings),
+        },
+        Optional(SELECTION): {
+            **models,
+            Required("pool"): checked(location),
+            Optional("labelled"): list_of(location),
+            Optional("rounds"): list_of(location),
+            **settings_of(SelectionSettings),
+        },
+    }
+
+
+def named_paths(config: Mapping[str, Any]) -> Iterator[tuple[KeyPath, str]]:
+    """Each path or address in these sections, and its key."""
+    for section, keys in _PATH_KEYS.items():
+        for key in keys:
+            yield from _leaves((section, key), config.get(section, {}).get(key))
+
+
+def missing_paths(config: Mapping[str, Any]) -> Iterator[Problem]:
+    for keys, path in named_paths(config):
+        if os.path.isabs(path) and not os.path.exists(path):  # noqa: PTH110, PTH117
+            yield Problem(keys, f"found nothing at {path}. Check the path")
+
+
+def _leaves(keys: KeyPath, value: Any) -> Iterator[tuple[KeyPath, str]]:
+    if isinstance(value, str):
+        yield keys, value
+    elif value:
+        for key, inner in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from _leaves((*keys, key), inner)
+
+
+def tool_problems(config: Mapping[str, Any]) -> Iterator[Problem]:
+    sampler = config.get(SAMPLER)
+    if sampler is not None:
+        if "input" in sampler and "text" in sampler:
+            yield Problem((SAMPLER, "text"), "cannot stand beside input. Give one of the two")
+        if "input" not in sampler and "text" not in sampler and not sampler.get("start-text"):
+            yield Problem((SAMPLER,), "has nothing to start from. Give input, text or start-text")
+    selection = config.get(SELECTION)
+    if selection is not None and selection.get("strategy") != RANDOM:
+        members = len(selection.get("models", ())) or config["experiment"].get(
+            "teacher-ensemble", 1
+        )
+        if members < SMALLEST_COMMITTEE:
+            yield Problem(
+                (SELECTION,),
+                f"needs a committee of {SMALLEST_COMMITTEE} or more. Raise "
+                "experiment.teacher-ensemble, or list models",
+            )
