@@ -1,4 +1,4 @@
-"""The process that runs one tracker's client. For each line of JSON from relay.py it answers one."""
+"""The process that runs one tracker's client. It answers each line of JSON from relay.py."""
 
 import importlib
 import json
@@ -21,7 +21,7 @@ _DEFAULT_VARIABLES = {
     "MLFLOW_HTTP_REQUEST_TIMEOUT": "60",
     "WANDB_ERROR_REPORTING": "false",
 }
-_LONGEST_CAUSE = 400
+_LONGEST_CAUSE = 600
 
 
 def main() -> None:
@@ -39,7 +39,8 @@ def main() -> None:
 
     tracker: Tracker | None = None
     for line in requests:
-        request, answer = json.loads(line), {}
+        request = json.loads(line)
+        answer: dict[str, Any] = {}
         try:
             tracker = tracker or _open(request)
             _publish(tracker, request)
@@ -64,7 +65,7 @@ def _open(request: dict[str, Any]) -> Tracker:
         raise UsageError(f"{error}. Install mtgraph's extra '{name}' where tasks run") from None
     group = request["group"] and Identity(*request["group"])
     run = Run(Identity(*request["identity"]), group)
-    return module.open_run(TrackingSettings.from_options(request["options"]), run)
+    return module.OpenRun(TrackingSettings.from_options(request["options"]), run)
 
 
 def _publish(tracker: Tracker, request: dict[str, Any]) -> None:

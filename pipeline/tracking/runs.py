@@ -32,9 +32,10 @@ class Point(NamedTuple):
 
 
 class Tracker(Protocol):
-    """Making one opens the run, or takes it up if the tracker has it already.
+    """The class `OpenRun` of a module `<tracker>_run`. Making one from the settings and the run
+    opens it, or takes it up if the tracker has it already.
 
-    After a failure a new one is made and gets the same call again.
+    After a failure a new one is made and gets the same batch again.
     """
 
     def describe(self, settings: Mapping[str, Any]) -> None: ...
