@@ -97,6 +97,15 @@ def _parents(config: TransformConfig, training: TrainingConfig) -> Values:
     return [{"member": number + 1} for number in range(members)]
 
 
+def _estimation_sets(held_out: bool = False, labelled: bool = False) -> Axis:
+    def values(config: TransformConfig, training: TrainingConfig) -> Values:
+        plan = training.plan.estimation
+        names = [name for name in plan.sets if not (held_out and name == "train")]
+        return [{"subject": name} for name in names if not labelled or plan.is_labelled(name)]
+
+    return values
+
+
 AXES: dict[str, Axis] = {
     "dataset": lambda _, training: _datasets(training, (d.base for d in _parallel(training))),
     "modified-set": lambda _, training: _datasets(
@@ -119,5 +128,13 @@ AXES: dict[str, Axis] = {
     "final-model": _final_models,
     "parent": _parents,
     "translated-part": _offering("translated-part", "subject", "chunk"),
+    **{
+        name: _offering(name, "subject", "chunk", "purpose")
+        for name in ("unfiltered-backtranslated-part", "unfiltered-distilled-part")
+    },
+    "qe-set": _estimation_sets(),
+    "qe-held-out-set": _estimation_sets(held_out=True),
+    "qe-labelled-set": _estimation_sets(held_out=True, labelled=True),
+    "fold": lambda _, training: [{"fold": n + 1} for n in range(training.plan.estimation.folds)],
     "evaluation": _offering("translations", "subject", "member", "dataset", "src", "trg"),
 }

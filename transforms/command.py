@@ -28,6 +28,8 @@ SCHEMA = Schema(
                 Optional("options"): dict,
                 # Options that cannot.
                 Optional("reporting"): dict,
+                # Options that name several files, and are given once for each.
+                Optional("repeated"): {str: [str]},
             }
         ),
         # A key of `pools` in config.yml; cpu by default.
@@ -60,7 +62,8 @@ def build_command(config: TransformConfig, tasks: Tasks) -> Transformed:
             options["max-run-time"] = pool["max-run-time"]
             worker["taskcluster-proxy"] = True
         # One word per option, so that no value can pass for an option itself.
-        words = [f"--{key}={spell(value)}" for key, value in options.items()]
+        given = {key: [value] for key, value in options.items()} | step.get("repeated", {})
+        words = [f"--{key}={spell(value)}" for key, each in given.items() for value in each]
         prefix = container.prefix(pool["image"], gpu=pool["gpu"])
         worker.update(
             {

@@ -57,6 +57,6 @@ def _label(kind: str, attributes: dict[str, Any], training: TrainingConfig) -> s
         None if kind.endswith(f"-{subject}") else subject,
         attributes.get("dataset"),
         languages,
-        attributes.get("member") or attributes.get("chunk"),
+        attributes.get("member") or attributes.get("chunk") or attributes.get("fold"),
     )
     return "-".join(str(part) for part in parts if part)

@@ -10,7 +10,7 @@ from mtgraph.pipeline.spec.artifacts import INPUT_FOLDER
 from mtgraph.transforms import Task, Tasks, Transformed
 
 # Options that hold a hub name or a folder.
-_MODEL_OPTIONS = ("adequacy-encoder", "comet-model")
+_MODEL_OPTIONS = ("adequacy-encoder", "comet-model", "encoder", "estimator")
 
 prepared = TransformSequence()
 model_folders = TransformSequence()

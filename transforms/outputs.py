@@ -12,7 +12,7 @@ from voluptuous import ALLOW_EXTRA, In, Optional, Schema
 from mtgraph.config import TrainingConfig
 from mtgraph.config.datasets import HELD_OUT, Dataset
 from mtgraph.graph.parameters import training_config
-from mtgraph.pipeline.spec import artifacts, pretraining
+from mtgraph.pipeline.spec import artifacts, estimation, pretraining
 from mtgraph.pipeline.spec.modifiers import SHORT
 from mtgraph.pipeline.spec.settings import METRICS, SHALLOW
 from mtgraph.transforms import Tasks, Transformed
@@ -25,6 +25,7 @@ _CORPORA = (
     *("imported-set", "cleaned-set", "ready-set", "corpus"),
     *("backtranslated-part", "backtranslations", "translated-part", "distilled"),
 )
+_SYNTHETIC_PARTS = {"backtranslated-part", "distilled-part"}
 # The kind `prepared` offers each corpus in place of all that would have made it.
 _PREPARED = {
     "parallel": "ready-set",
@@ -64,6 +65,10 @@ def _offer(name: str, attributes: Attributes, training: TrainingConfig) -> dict[
         return _by_role(attributes, training)
     if name == "held-out-sets":
         return _held_out(attributes, training)
+    if name == "filtered-part":
+        scored = attributes["purpose"] == "distilled-part" and training.plan.drops_worst
+        files = _FILES["distilled-part" if scored else "corpus"](attributes, training)
+        return {attributes["purpose"]: files}
     if name == "prepared":
         return {_PREPARED[attributes["subject"]]: _corpus(training)}
     if name == "cleaned-set" and not training.cleaning(attributes["dataset-name"]).get(
@@ -99,11 +104,16 @@ _FILES: dict[str, Callable[[Attributes, TrainingConfig], Files]] = {
     "distribution": lambda *_: _as_named(artifacts.DISTRIBUTION),
     "record": lambda *_: _as_named(artifacts.RECORD),
     "metrics": lambda *_: _as_named(artifacts.METRICS_FILE),
+    "qe-rows": lambda *_: _as_named(estimation.ROWS),
+    "predictor": lambda *_: _as_named(estimation.PREDICTOR_ARCHIVE),
+    "estimator": lambda *_: _as_named(estimation.ESTIMATOR_ARCHIVE),
+    "predictions": lambda *_: _as_named(estimation.PREDICTIONS_ARCHIVE),
+    "merged-predictions": lambda *_: _as_named(estimation.MERGED_ARCHIVE),
     "translations": lambda *_: _as_named(artifacts.TRANSLATIONS),
 }
 
 SCHEMA = Schema(
-    {Optional("outputs"): [In([*_FILES, "by-role", "held-out-sets", "prepared"])]},
+    {Optional("outputs"): [In([*_FILES, "by-role", "held-out-sets", "prepared", "filtered-part"])]},
     extra=ALLOW_EXTRA,
 )
 
@@ -120,6 +130,10 @@ def record_outputs(config: TransformConfig, tasks: Tasks) -> Transformed:
         attributes["outputs"] = offered
         for name in task.pop("outputs", []):
             offered |= _offer(name, attributes, training)
+        if training.plan.estimation.filters and "purpose" not in attributes:
+            # The quality filter takes these, and offers what it keeps under their names.
+            for name in offered.keys() & _SYNTHETIC_PARTS:
+                attributes["purpose"], offered[f"unfiltered-{name}"] = name, offered.pop(name)
         yield task
 
 

@@ -8,11 +8,17 @@ from voluptuous import ALLOW_EXTRA, In, Optional, Schema
 
 from mtgraph.config import TrainingConfig
 from mtgraph.config.datasets import Dataset
+from mtgraph.config.estimation import ESTIMATION
 from mtgraph.config.plan import STUDENT, TEACHER
 from mtgraph.config.tools import SAMPLER, SELECTION
 from mtgraph.graph.parameters import training_config
 from mtgraph.pipeline.spec.architecture import Architecture
 from mtgraph.pipeline.spec.cleaning import AdequacySettings, CleaningSettings, MonoCleaningSettings
+from mtgraph.pipeline.spec.estimation import (
+    EstimatorSettings,
+    PredictorSettings,
+    QualityFilterSettings,
+)
 from mtgraph.pipeline.spec.pretraining import MaskingSettings
 from mtgraph.pipeline.spec.reading import ReadingSettings
 from mtgraph.pipeline.spec.sampler import SamplerSettings
@@ -82,6 +88,10 @@ def _decoding(group: type[Settings]) -> Group:
     return options
 
 
+def _estimation(training: TrainingConfig, group: type[Settings], key: str) -> Options:
+    return _changed(group, training.data[ESTIMATION].get(key, {}))
+
+
 def _cap(limit: int | None) -> Options:
     return {"max-sentences": limit} if limit else {}
 
@@ -119,6 +129,9 @@ GROUPS: dict[str, Group] = {
     "drop-worst": _drop_worst,
     "sampler": lambda training, _: _changed(SamplerSettings, training.data[SAMPLER]),
     "selection": lambda training, _: _changed(SelectionSettings, training.data[SELECTION]),
+    "predictor": lambda training, _: _estimation(training, PredictorSettings, "predictor"),
+    "estimator": lambda training, _: _estimation(training, EstimatorSettings, "training"),
+    "quality-filter": lambda training, _: QualityFilterSettings.select(training.data[ESTIMATION]),
     "comet": lambda training, _: training.data["evaluation"],
 }
 _REPORTING = {"name", *TrainingSettings.reporting_keys()}

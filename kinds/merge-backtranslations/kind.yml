@@ -1,6 +1,6 @@
 loader: taskgraph.loader.transform:loader
 
-kind-dependencies: [dataset, augment, prepared, merge-corpus, translate-mono-trg]
+kind-dependencies: [dataset, augment, prepared, merge-corpus, translate-mono-trg, filter-backtranslations]
 
 transforms:
   - mtgraph.transforms.fan_out

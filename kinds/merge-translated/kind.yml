@@ -1,6 +1,14 @@
 loader: taskgraph.loader.transform:loader
 
-kind-dependencies: [dataset, augment, prepared, merge-corpus, translate-corpus, translate-mono-src, score]
+kind-dependencies:
+  - dataset
+  - augment
+  - prepared
+  - merge-corpus
+  - translate-corpus
+  - translate-mono-src
+  - score
+  - filter-translated
 
 transforms:
   - mtgraph.transforms.fan_out

@@ -1,9 +1,11 @@
 """Which parts of the graph a config asks for."""
 
+import operator
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from mtgraph.config.estimation import ESTIMATION, EstimationPlan
 from mtgraph.config.paths import EVALUATION_STAGES
 from mtgraph.config.tools import SAMPLER, SELECTION, TOOL_SECTIONS
 from mtgraph.pipeline.spec.selection import RANDOM
@@ -22,7 +24,11 @@ class Plan:
     config: Mapping[str, Any]
 
     def holds(self, name: str) -> bool:
-        return getattr(self, name.replace("-", "_"))
+        return bool(operator.attrgetter(name.replace("-", "_"))(self))
+
+    @property
+    def estimation(self) -> EstimationPlan:
+        return EstimationPlan(self.config.get(ESTIMATION, {}))
 
     def mode(self, kind: str) -> str | None:
         return self.config["experiment"].get("pretrained-models", {}).get(kind, {}).get("mode")

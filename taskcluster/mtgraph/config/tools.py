@@ -8,16 +8,19 @@ from typing import Any
 from voluptuous import Optional, Required
 
 from mtgraph.config.document import KeyPath
+from mtgraph.config.estimation import ESTIMATION, SETS, EstimationPlan, estimation_schema
 from mtgraph.config.problems import Problem
 from mtgraph.config.validators import checked, list_of, local_path, location_in, settings_of
 from mtgraph.pipeline.spec.sampler import SamplerSettings, one_line
 from mtgraph.pipeline.spec.selection import RANDOM, SMALLEST_COMMITTEE, SelectionSettings
 
-SAMPLER, SELECTION, ESTIMATION = TOOL_SECTIONS = ("sampler", "selection", "quality-estimation")
+SAMPLER, SELECTION = "sampler", "selection"
+TOOL_SECTIONS = (SAMPLER, SELECTION, ESTIMATION)
 
 _PATH_KEYS = {
     SAMPLER: ("models", "input"),
     SELECTION: ("models", "pool", "labelled", "rounds"),
+    ESTIMATION: (*SETS, "encoder", "estimator"),
 }
 
 
@@ -37,6 +40,7 @@ def tool_schemas(folder: Path) -> dict[Any, Any]:
             Optional("rounds"): list_of(location),
             **settings_of(SelectionSettings),
         },
+        Optional(ESTIMATION): estimation_schema(folder),
     }
 
 
@@ -62,6 +66,8 @@ def _leaves(keys: KeyPath, value: Any) -> Iterator[tuple[KeyPath, str]]:
 
 
 def tool_problems(config: Mapping[str, Any]) -> Iterator[Problem]:
+    if ESTIMATION in config:
+        yield from EstimationPlan(config[ESTIMATION]).problems()
     sampler = config.get(SAMPLER)
     if sampler is not None:
         if "input" in sampler and "text" in sampler:

@@ -47,6 +47,7 @@ def _uses(plan: Plan) -> dict[str, bool]:
         "prepared.distillation": plan.trains_student,
         "prepared.vocabulary": any(map(plan.needs_vocabulary, MODEL_NAMES)),
         "pretraining": plan.pretrains,
+        "quality-estimation.min-quality": plan.has_backtranslations or plan.trains_student,
         "distillation": plan.distils,
         "taskcluster.split-chunks": any(bulk.values()),
         **{f"training.{name}": plan.trains(kind) for kind, name in MODEL_NAMES.items()},

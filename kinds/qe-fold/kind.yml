@@ -1,0 +1,21 @@
+loader: taskgraph.loader.transform:loader
+
+kind-dependencies: [qe-data, qe-predictor]
+
+transforms:
+  - mtgraph.transforms.fan_out
+  - mtgraph.transforms.estimation
+  - mtgraph.transforms.inputs
+  - mtgraph.transforms.step
+
+tasks:
+  train:
+    description: Train an estimator without one block of the rows, and predict that block
+    for-each: [fold]
+    pool: gpu
+    step: {name: qe-train}
+    settings: [estimator]
+    inputs:
+      rows: {output: qe-rows, where: {subject: train}}
+      predictor: {output: predictor, optional: true}
+    outputs: [estimator, predictions]
