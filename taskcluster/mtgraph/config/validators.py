@@ -1,47 +1,68 @@
-"""The leaves of the config's schema. They keep their parser, so that the reference can read it."""
+"""The pieces that the config's schema is made of."""
 
-import dataclasses
-from dataclasses import dataclass
+import os
+import re
+from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 from voluptuous import Invalid, Optional, Schema
 
-from mtgraph.pipeline.spec.settings import AUTO, Settings
-from mtgraph.pipeline.spec.values import Parser
+from mtgraph.config import locations
+from mtgraph.config.document import FromEnvironment
+from mtgraph.pipeline.spec import settings, values
+
+HUB_NAME = re.compile(r"[\w-][\w.-]*/[\w.-]+(@[\w./-]+)?")
 
 
-@dataclass(frozen=True)
-class Checked:
-    parse: Parser
-    # The field of a Settings class that this key stands for. Such a key may be `auto`.
-    setting: dataclasses.Field[Any] | None = None
-
-    def __call__(self, value: Any) -> Any:
+def checked(parse: values.Parser) -> Callable[[Any], Any]:
+    def validate(value: Any) -> Any:
         if isinstance(value, dict):
             raise Invalid("expected a value, not a mapping. Check the indentation")
-        if self.setting and value == AUTO:
-            return AUTO
         try:
-            return self.parse(value)
+            return parse(value)
         except ValueError as error:
             raise Invalid(str(error)) from None
 
-
-@dataclass(frozen=True)
-class ListOf:
-    """A single value stands for a list of one."""
-
-    parse: Parser
-
-    def __call__(self, value: Any) -> Any:
-        return Schema([Checked(self.parse)])(value if isinstance(value, list) else [value])
+    return validate
 
 
-def settings_schema(*groups: type[Settings]) -> dict[Any, Any]:
-    return {
-        Optional(key): Checked(parse, field)
-        for group in groups
-        for (key, parse), field in zip(
-            group.parsers().items(), dataclasses.fields(group), strict=True
-        )
-    }
+def list_of(parse: values.Parser) -> Callable[[Any], Any]:
+    items = Schema([checked(parse)])
+    return lambda value: items(value if isinstance(value, list) else [value])
+
+
+def settings_of(*groups: type[settings.Settings]) -> dict[Any, Any]:
+    def or_auto(parse: values.Parser) -> values.Parser:
+        return lambda value: settings.AUTO if value == settings.AUTO else parse(value)
+
+    parsers = {key: parse for group in groups for key, parse in group.parsers().items()}
+    return {Optional(key): checked(or_auto(parse)) for key, parse in parsers.items()}
+
+
+def location_in(folder: Path) -> values.Parser:
+    def parse(value: Any) -> str:
+        from_environment = isinstance(value, FromEnvironment)
+        return locations.resolve(values.text(value), folder, from_environment=from_environment)
+
+    return parse
+
+
+def local_path(folder: Path) -> values.Parser:
+    def parse(value: Any) -> str:
+        if locations.is_remote(path := location_in(folder)(value)):
+            raise ValueError(f"expected a path on this machine, not an address, got {value!r}")
+        return path
+
+    return parse
+
+
+def hub_name_or_folder(folder: Path) -> values.Parser:
+    def parse(value: Any) -> str:
+        if os.path.isdir(path := location_in(folder)(value)):  # noqa: PTH112
+            return path
+        if not HUB_NAME.fullmatch(value):
+            raise ValueError(f"{value} is neither a folder nor a hub name such as OWNER/NAME")
+        return str(value)
+
+    return parse
