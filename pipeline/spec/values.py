@@ -10,13 +10,28 @@ import re
 import unicodedata
 from collections.abc import Callable
 from decimal import Decimal, InvalidOperation
-from typing import Any
+from typing import Any, TypeVar
 
 from mtgraph.pipeline.spec.errors import suggest
 
 Parser = Callable[[Any], Any]
+_Parser = TypeVar("_Parser", bound=Parser)
 
 _MULTIPLIERS = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9}
+
+
+def described(**form: Any) -> Callable[[_Parser], _Parser]:
+    """Note what a parser takes, for the config's reference and JSON Schema (config/keys.py)."""
+
+    def note(parse: _Parser) -> _Parser:
+        vars(parse)["form"] = form_of(parse) | form
+        return parse
+
+    return note
+
+
+def form_of(parse: Parser) -> dict[str, Any]:
+    return getattr(parse, "form", {})
 
 
 def _decimal(value: Any, expected: str) -> Decimal:
@@ -30,6 +45,7 @@ def _decimal(value: Any, expected: str) -> Decimal:
 
 
 def integer(minimum: int = 0) -> Callable[[Any], int]:
+    @described(kind="integer", minimum=minimum)
     def parse(value: Any) -> int:
         expected = f"a whole number of at least {minimum}"
         parsed = _decimal(value, expected)
@@ -41,6 +57,7 @@ def integer(minimum: int = 0) -> Callable[[Any], int]:
 
 
 def number(minimum: float = 0.0, maximum: float = math.inf) -> Callable[[Any], float]:
+    @described(kind="number", minimum=minimum, maximum=maximum)
     def parse(value: Any) -> float:
         expected = f"a number from {minimum:g} to {maximum:g}"
         if maximum == math.inf:
@@ -53,6 +70,7 @@ def number(minimum: float = 0.0, maximum: float = math.inf) -> Callable[[Any], f
     return parse
 
 
+@described(kind="number", minimum=0, maximum=1)
 def share(value: Any) -> float:
     expected = "a number above 0 and at most 1"
     if not 0 < (parsed := float(_decimal(value, expected))) <= 1:
@@ -60,6 +78,7 @@ def share(value: Any) -> float:
     return parsed
 
 
+@described(kind="boolean")
 def boolean(value: Any) -> bool:
     spelled = str(value).lower()
     if spelled not in ("true", "yes", "on", "false", "no", "off"):
@@ -67,6 +86,7 @@ def boolean(value: Any) -> bool:
     return spelled in ("true", "yes", "on")
 
 
+@described(kind="text")
 def text(value: Any) -> str:
     if value is None or isinstance(value, dict | list) or not str(value).strip():
         raise ValueError("expected a line of text")
@@ -74,6 +94,7 @@ def text(value: Any) -> str:
 
 
 def choice(*valid: str) -> Callable[[Any], str]:
+    @described(kind="choice", choices=valid)
     def parse(value: Any) -> str:
         spelled = "" if value is None else str(value).lower()
         if spelled not in valid:
@@ -84,6 +105,7 @@ def choice(*valid: str) -> Callable[[Any], str]:
     return parse
 
 
+@described(kind="text")
 def language(value: Any) -> str:
     if not isinstance(value, str) or not re.fullmatch(
         r"[A-Za-z]{2,8}([-_][A-Za-z0-9]{1,8}){0,3}", value
@@ -102,12 +124,14 @@ def split_duration(value: Any) -> tuple[int, str]:
     return int(match[1].replace("_", "")) * _MULTIPLIERS[match[2]], match[3] or "u"
 
 
+@described(kind="duration")
 def duration(value: Any) -> str:
     count, unit = split_duration(value)
     return f"{count}{unit}"
 
 
 def updates(minimum: int = 0) -> Callable[[Any], int]:
+    @described(kind="updates", minimum=minimum)
     def parse(value: Any) -> int:
         try:
             count, unit = split_duration(value)
