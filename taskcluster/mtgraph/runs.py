@@ -3,19 +3,27 @@
 import dataclasses
 import importlib.metadata
 import logging
+import shlex
 from collections.abc import Collection, Sequence
 from pathlib import Path
 
+from taskgraph.taskgraph import TaskGraph
+
 from mtgraph.config import TrainingConfig
+from mtgraph.config.paths import DEFAULT_CONFIG, stages
 from mtgraph.graph.generation import target_graph
+from mtgraph.graph.targets import leading_to, stages_of_label
 from mtgraph.loading import DEFAULT_WORKDIR, Config, PathLike, check_stage, load, require_extra
 from mtgraph.pipeline.spec.catalogs import install_advice
-from mtgraph.pipeline.spec.errors import UsageError
+from mtgraph.pipeline.spec.errors import UsageError, nearest_spelling, suggest
 from mtgraph.pipeline.spec.settings import VocabularySettings
+from mtgraph.pipeline.spec.tracking import TrackingSettings
 from mtgraph.runner.containers import find_engine
 from mtgraph.runner.jobs import Job, make_jobs
+from mtgraph.runner.journal import Request, keeping_journal
 from mtgraph.runner.local import LocalWorkers
-from mtgraph.runner.scheduler import Observer, Scheduler, Workers
+from mtgraph.runner.reasons import Explanation, explain_jobs
+from mtgraph.runner.scheduler import Observer, Observers, Scheduler, Workers
 from mtgraph.runner.summary import RunSummary
 from mtgraph.runner.workdir import WorkDirectory
 
@@ -24,9 +32,17 @@ _TASKCLUSTER_KEYS = ("previous-group-ids", "start-stage", "existing-tasks")
 log = logging.getLogger(__name__)
 
 
-def explain(config: Config = None, workdir: PathLike = DEFAULT_WORKDIR) -> dict[str, bool]:
-    """For each task, whether `run` would find it cached."""
-    return plan(config, workdir)
+def explain(
+    config: Config = None,
+    workdir: PathLike = DEFAULT_WORKDIR,
+    *,
+    target: str | None = None,
+    rerun: Collection[str] = (),
+) -> dict[str, Explanation]:
+    """For each task, dependencies first, whether `run` would run it and why. Writes nothing."""
+    directory = WorkDirectory(Path(workdir))
+    _, jobs = _jobs(config, directory, target, rerun)
+    return explain_jobs(jobs, directory, config_file(config))
 
 
 def plan(
@@ -37,10 +53,8 @@ def plan(
     rerun: Collection[str] = (),
 ) -> dict[str, bool]:
     """For each task, dependencies first, whether `run` would find it cached. Writes nothing."""
-    cached: dict[str, bool] = {}
-    for job in _jobs(load(config, target), WorkDirectory(Path(workdir)), rerun):
-        cached[job.label] = all(map(cached.get, job.dependencies)) and job.cached() is not None
-    return cached
+    explained = explain(config, workdir, target=target, rerun=rerun)
+    return {label: each.state == "cached" for label, each in explained.items()}
 
 
 def run(
@@ -55,48 +69,108 @@ def run(
 ) -> RunSummary:
     """Run what the work directory does not hold yet, and write its summary.json.
 
-    `scheduler` is the address of a Dask scheduler; without one, tasks run on this machine.
+    `target` and each of `rerun` is a stage or a task's label. `scheduler` is the address of a Dask
+    scheduler; without one, tasks run on this machine.
     A failed task raises nothing: see the summary's `succeeded`. After a KeyboardInterrupt the
     same call goes on where this one stopped.
     """
-    directory = WorkDirectory(Path(workdir))
-    config = load(config, target)
-    jobs = _jobs(config, directory, rerun, containers)
+    directory, file = WorkDirectory(Path(workdir)), config_file(config)
+    config, jobs = _jobs(config, directory, target, rerun, containers)
     if not scheduler and containers:
         find_engine()
     elif not scheduler:
         _check_packages(jobs)
+        for tracker in TrackingSettings.from_options(config.data.get("tracking", {})).trackers:
+            require_extra(tracker, "tracking")
     if publishes := "store" in config.data and config.data.get("publish", True):
         from mtgraph import stored  # Slow to import.
 
         stored.check_store(config)
+    explained = explain_jobs(jobs, directory, file)
+    jobs = [
+        dataclasses.replace(
+            job,
+            reasons=explained[job.label].reasons,
+            command=_command(job, file, directory, scheduler) if file else None,
+        )
+        for job in jobs
+    ]
     directory.create()
     workers = _dask_workers(scheduler) if scheduler else LocalWorkers()
-    running = Scheduler(jobs, workers, observer or Observer())
-    try:
-        running.run()
-    finally:
-        summary = RunSummary.collect(jobs, running.states, running.errors)
-        summary.write(directory.path)
-    summary.link_model(directory.path, config.local_inputs())
-    if publishes:
-        summary = dataclasses.replace(summary, stored=stored.publish(summary, config))
-        summary.write(directory.path)
+    with keeping_journal(directory, request(config, file, jobs), jobs) as journal:
+        running = Scheduler(jobs, workers, Observers(journal, observer or Observer()))
+        try:
+            running.run()
+        finally:
+            summary = RunSummary.collect(jobs, running.states, running.errors)
+            summary.write(directory.path)
+        summary.link_model(directory.path, config.local_inputs())
+        if publishes:
+            summary = dataclasses.replace(summary, stored=stored.publish(summary, config))
+            summary.write(directory.path)
     return summary
 
 
+def config_file(config: Config) -> str | None:
+    if isinstance(config, TrainingConfig):
+        return None
+    return str(Path(DEFAULT_CONFIG if config is None else config).absolute())
+
+
+def request(config: TrainingConfig, file: str | None, jobs: Sequence[Job]) -> Request:
+    named = {*config.local_inputs(), *(origin for job in jobs for origin in job.origins.values())}
+    named.add(config.data.get("store", ""))
+    inputs = sorted(path for path in named if Path(path).is_absolute())
+    name = config.experiment.get("name")
+    return Request(name, config.src, config.trg, file, config.target_stage, inputs)
+
+
+def select(config: Config, target: str | None) -> tuple[TrainingConfig, TaskGraph]:
+    """The config, and the tasks that a stage or a label needs."""
+    if target is None or target in stages():
+        loaded = load(config, target)
+        return loaded, target_graph(loaded)
+    for stage in stages_of_label(target) or [None]:
+        loaded, graph = select(config, stage)
+        if target in graph.tasks:
+            return loaded, leading_to(target, graph)
+    raise _unknown(target, graph)
+
+
+def _unknown(name: str, graph: TaskGraph) -> UsageError:
+    names = [*stages(), *graph.tasks]
+    advice = suggest(name, names if nearest_spelling(name, names) else stages())
+    return UsageError(
+        f"'{name}' is not a stage, nor a task's label, which `mtgraph graph` lists. {advice}"
+    )
+
+
 def _jobs(
-    config: TrainingConfig,
+    config: Config,
     directory: WorkDirectory,
+    target: str | None,
     rerun: Collection[str],
     containers: bool = False,
-) -> list[Job]:
+) -> tuple[TrainingConfig, list[Job]]:
     rerun = [rerun] if isinstance(rerun, str) else rerun
-    for stage in rerun:
-        check_stage(stage)
-    jobs = make_jobs(target_graph(config), directory, rerun, containers)
-    _say_what_is_left_out(config, jobs, rerun)
-    return jobs
+    loaded, graph = select(config, target)
+    for name in rerun:
+        if name in stages():
+            check_stage(name)
+        elif name not in graph.tasks:
+            raise _unknown(name, graph)
+    jobs = make_jobs(graph, directory, rerun, containers)
+    _say_what_is_left_out(loaded, jobs, rerun)
+    return loaded, jobs
+
+
+def _command(job: Job, file: str, directory: WorkDirectory, scheduler: str | None) -> str:
+    words = ["mtgraph", "run", file, "--workdir", str(directory.path), "--target", job.label]
+    if job.first_valid_run:  # Its earlier result would do otherwise.
+        words += ["--rerun", job.label]
+    if scheduler:
+        words += ["--scheduler", scheduler]
+    return shlex.join([*words, *["--containers"] * job.in_container])
 
 
 def _say_what_is_left_out(

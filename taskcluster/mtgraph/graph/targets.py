@@ -8,7 +8,7 @@ from taskgraph.target_tasks import register_target_task
 from taskgraph.task import Task
 from taskgraph.taskgraph import TaskGraph
 
-from mtgraph.config.paths import ALL_STAGES, EVALUATION_STAGES
+from mtgraph.config.paths import ALL_STAGES, EVALUATION_STAGES, stages
 from mtgraph.graph.parameters import TARGET_METHOD, training_config
 from mtgraph.pipeline.spec.errors import UsageError, suggest
 
@@ -20,7 +20,7 @@ _MAY_BE_SKIPPED = ("evaluate", *_AFTER_EVALUATION)
 def target_stage(
     graph: TaskGraph, parameters: Mapping[str, Any], graph_config: GraphConfig
 ) -> list[str]:
-    """`all` is every task that makes, scores or exports a model."""
+    """`all` is every task that makes, scores or exports a model, or has the attribute `goal`."""
     for label in training_config(parameters).data.get("existing-tasks", ()):
         if label not in graph.tasks:
             raise UsageError(
@@ -39,9 +39,20 @@ def target_stage(
     return labels
 
 
+def stages_of_label(label: str) -> list[str]:
+    """The stages that may hold such a task, the narrowest first. Labels start with their kind."""
+    return sorted((s for s in stages() if label.startswith(f"{s}-")), key=len, reverse=True)
+
+
+def leading_to(label: str, graph: TaskGraph) -> TaskGraph:
+    closure = graph.graph.transitive_closure({label})
+    return TaskGraph({each: graph.tasks[each] for each in closure.nodes}, closure)
+
+
 def _is_in_stage(task: Task, stage: str) -> bool:
     if stage == ALL_STAGES:
-        return "model" in task.attributes or task.kind in _AFTER_EVALUATION
+        is_goal = task.attributes.get("goal", False)
+        return is_goal or "model" in task.attributes or task.kind in _AFTER_EVALUATION
     if stage in EVALUATION_STAGES:
         # The model too, since a pretrained one's evaluations are skipped.
         scored = task.attributes.get("subject") if task.kind in ("evaluate", "comet") else None

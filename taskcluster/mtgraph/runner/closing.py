@@ -23,7 +23,7 @@ def _table(subject: str, *figures: str) -> Table:
     return table
 
 
-def _scores(summary: RunSummary) -> Table:
+def score_table(summary: RunSummary) -> Table:
     with_comet = any("comet" in report for report in summary.evaluations.values())
     table = _table("Evaluation", "Lines", *_METRICS.values(), *["COMET"] * with_comet)
     for label, report in summary.evaluations.items():
@@ -54,7 +54,7 @@ def print_closing(summary: RunSummary, console: Console) -> None:
     tally = ", ".join(f"{count} {state}" for state, count in counts.items())
     say(f"\nTasks: {tally or 'the target holds none'}")
     if summary.evaluations:
-        console.print(_scores(summary))
+        console.print(score_table(summary))
         if summary.comparisons:
             console.print(_differences(summary))
         label = min(

@@ -56,6 +56,8 @@ class Container:
     engine: Engine
     task_folder: Path
     run_folder: Path
+    # The user's folders that the step writes into.
+    shared_folders: tuple[Path, ...] = ()
 
     @property
     def name(self) -> str:
@@ -69,6 +71,12 @@ class Container:
     def prefix(self, emitted: list[str], variables: list[str], gpu: str | None) -> list[str]:
         if ":" in str(self.run_folder):
             raise UsageError("A container cannot mount a path with a colon. Use another --workdir.")
+        for folder in self.shared_folders:
+            if ":" in str(folder):
+                raise UsageError(
+                    f"A container cannot mount {folder}, which has a colon. Rename it."
+                )
+            folder.mkdir(parents=True, exist_ok=True)  # Docker would make it root's.
         *words, image = emitted[1:]
         dropped = (container.TASK_VOLUME, container.ALL_GPUS, container.HOST_NETWORK)
         words = [word for word in words if word not in dropped]
@@ -78,6 +86,7 @@ class Container:
             f"--volume={self.run_folder}:{container.TASK_FOLDER}",
             # The earlier runs, where TASKCLUSTER_ROOT_URL says that they are.
             f"--volume={self.task_folder}:{self.task_folder}:ro",
+            *(f"--volume={folder}:{folder}" for folder in self.shared_folders),
             *(f"--env={name}" for name in variables if f"--env={name}" not in words),
         ]
         if not self.engine.rootless:

@@ -11,6 +11,7 @@ from rich.table import Table
 from rich.text import Text
 
 from mtgraph.pipeline.spec.steps import WARNING_MARK
+from mtgraph.runner.failures import Failure, printable
 from mtgraph.runner.jobs import Job, Outcome
 from mtgraph.runner.scheduler import Observer
 from mtgraph.runner.workdir import LOG
@@ -20,6 +21,8 @@ _TIMESTAMP = re.compile(r"^\[[\d :-]{19}\] ")
 _PLAIN_INTERVAL_SECONDS = 30
 # Lines that would hide the last word on progress.
 _ROUTINE = ("[config] ", "Saved a checkpoint")
+_REASONS_SHOWN = 3
+_INDENT = " " * 8
 
 
 @dataclass
@@ -62,20 +65,32 @@ class Display(Observer):
         self._live = Live(console=console, auto_refresh=False, transient=True)
         self._running: dict[str, _Running] = {}
         self._next_run: dict[str, int] = {}
+        self._reasons: dict[str, tuple[str, ...]] = {}
         self._done = self._total = 0
+        self._failures: list[Failure] = []
+        self._failure_in_view = False
 
     def close(self) -> None:
         self._live.stop()
+        if len(self._failures) > 1 or not self._failure_in_view:
+            for failure in self._failures:
+                again = f"; to run just this task again:\n{_INDENT}  {failure.command}"
+                self._say("failed", "bold red", failure.label + (again if failure.command else ""))
 
     def planned(self, jobs: Sequence[Job]) -> None:
         self._total = len(jobs)
         self._next_run = {job.label: job.folder.run_count() for job in jobs}
+        self._reasons = {job.label: job.reasons for job in jobs}
         if self._console.is_terminal:
             self._live.start()
 
     def started(self, job: Job) -> None:
         self._running[job.label] = _Running(job, self._next_run[job.label])
-        if not self._console.is_terminal:
+        if reasons := self._reasons.pop(job.label, ()):
+            shown, more = reasons[:_REASONS_SHOWN], len(reasons) - _REASONS_SHOWN
+            rest = f"; and {more} more" if more > 0 else ""
+            self._say("started", "", f"{job.label}: {'; '.join(shown)}{rest}")
+        elif not self._console.is_terminal:
             self._say("started", "", job.label)
 
     def ended(self, job: Job, outcome: Outcome) -> None:
@@ -89,9 +104,13 @@ class Display(Observer):
         elif outcome.status == "transient":
             self._say("again", "yellow", f"{job.label}: {outcome.message}")
         elif outcome.status == "failed":
-            log = job.folder.run(runs - 1) / LOG
-            where = f"\n{'':8}Its log: {log}" if log.is_file() else ""
-            self._say("failed", "bold red", f"{job.label}: {outcome.message}{where}")
+            # It may have failed before a run began, and an older log would mislead.
+            run_id = max(runs - 1, running.run_id if running else 0)
+            failure = Failure.of(job.label, outcome.message, job.folder, run_id, job.command)
+            lines = [f"{job.label}: {failure.message}", *failure.details()]
+            self._say("failed", "bold red", f"\n{_INDENT}".join(lines))
+            self._failures.append(failure)
+            self._failure_in_view = True
         else:
             self._say(outcome.status, "dim", job.label)
 
@@ -121,7 +140,9 @@ class Display(Observer):
             elif line.startswith("[resume] "):
                 self._say("", "", f"{running.job.label}: {line.removeprefix('[resume] ')}")
             elif not line.startswith(_ROUTINE):
-                running.last_line = line
+                running.last_line = printable(line)
 
     def _say(self, word: str, style: str, message: str) -> None:
-        self._console.print(Text.assemble((f"{word:8}", style), message), soft_wrap=True)
+        self._failure_in_view = False
+        text = Text.assemble((word.ljust(len(_INDENT)), style), printable(message))
+        self._console.print(text, soft_wrap=True)

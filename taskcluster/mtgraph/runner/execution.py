@@ -1,32 +1,34 @@
 """One attempt at one job: what a worker does between claiming a task and resolving it."""
 
+import contextlib
 import os
 import re
 import shutil
 import signal
 import sys
 import threading
+import time
 from dataclasses import dataclass
 from pathlib import Path
 
-from mtgraph.config.locations import local_path
 from mtgraph.pipeline.spec import artifacts
 from mtgraph.pipeline.spec.errors import MtgraphError, Stopped, describe_os_error
 from mtgraph.pipeline.spec.providers import MIRROR_VARIABLE
 from mtgraph.pipeline.spec.steps import ERROR_MARK
+from mtgraph.pipeline.spec.tracking import VARIABLE_PREFIXES
 from mtgraph.runner.budgets import mount_other_budgets
 from mtgraph.runner.containers import Container, find_engine
+from mtgraph.runner.failures import last_lines, last_text
 from mtgraph.runner.jobs import Job, Outcome
 from mtgraph.runner.mounts import prepare_mounts
 from mtgraph.runner.process import run_supervised
-from mtgraph.runner.workdir import LOG
+from mtgraph.runner.records import Attempt
+from mtgraph.runner.workdir import ATTEMPT, LOG, RECIPE
 
 # A step killed from outside is the local form of a worker that was shut down.
 _PREEMPTED = (-signal.SIGKILL, -signal.SIGTERM)
-# What a step in a container needs of the user's environment.
 _DOWNLOAD_VARIABLES = (MIRROR_VARIABLE, "HF_ENDPOINT", "HF_TOKEN")
-_LOG_LINES_SHOWN = 15
-_LOG_BYTES_READ = 1 << 14
+_TRACKED, _TENSORBOARD = "--tracking-key=", "--tensorboard="
 
 
 @dataclass(frozen=True)
@@ -45,7 +47,7 @@ def execute(job: Job, allotment: Allotment, stop: threading.Event) -> Outcome:
             # Another runner may have done it while we waited.
             if job.cached():
                 return Outcome("cached")
-            return _run(job, allotment, lock, stop)
+            return _run_on_record(job, allotment, lock, stop)
     except Stopped:
         return Outcome("stopped")
     except MtgraphError as error:
@@ -55,16 +57,29 @@ def execute(job: Job, allotment: Allotment, stop: threading.Event) -> Outcome:
         return Outcome("failed", f"{describe_os_error(error)}. {remedy}")
 
 
-def _run(job: Job, allotment: Allotment, lock: int, stop: threading.Event) -> Outcome:
-    run_id, inputs = job.folder.run_count(), job.input_hashes()
-    run = job.folder.run(run_id)
+def _run_on_record(job: Job, allotment: Allotment, lock: int, stop: threading.Event) -> Outcome:
+    run_id, started, outcome = job.folder.run_count(), time.time(), None
+    job.recipe.write(job.folder.path / RECIPE)
     job.folder.artifacts(run_id).mkdir(parents=True)
+    record = job.folder.run(run_id) / ATTEMPT
+    Attempt(started).write(record)
+    try:
+        outcome = _run(job, run_id, allotment, lock, stop)
+    finally:
+        status = outcome.status if outcome else "stopped" if stop.is_set() else "failed"
+        with contextlib.suppress(OSError):  # A full disk must not hide how the run went.
+            Attempt(started, time.time(), status, job.folder.artifact_names(run_id)).write(record)
+    return outcome
+
+
+def _run(job: Job, run_id: int, allotment: Allotment, lock: int, stop: threading.Event) -> Outcome:
+    run, inputs = job.folder.run(run_id), job.input_hashes()
     try:
         prepare_mounts(job, run, stop)
         mount_other_budgets(job, inputs, run)
         with (run / LOG).open("wb") as log:
             variables = _variables(job, run_id, allotment)
-            passed = [*variables, *(name for name in _DOWNLOAD_VARIABLES if name in os.environ)]
+            passed = [*variables, *_user_variables(job)]
             command, cleanup = _commands(job, run, passed, allotment.gpu)
             environment = _inherited() | variables | {"CUDA_VISIBLE_DEVICES": allotment.gpu or ""}
             status = run_supervised(command, run, environment, log, lock, stop, cleanup)
@@ -89,10 +104,9 @@ def _run(job: Job, allotment: Allotment, lock: int, stop: threading.Event) -> Ou
 
 def _with_origins(message: str, job: Job) -> str:
     """Call mounted files by where the user has them."""
-    for mount in job.payload.get("mounts", []):
-        if url := mount["content"].get("url"):
-            origin = str(local_path(url) or url).replace("\\", "\\\\")
-            message = re.sub(rf"(?<!\S){re.escape(mount['file'])}(?![\w.])", origin, message)
+    for name, origin in job.origins.items():
+        literal = origin.replace("\\", "\\\\")
+        message = re.sub(rf"(?<!\S){re.escape(name)}(?![\w.])", literal, message)
     return message
 
 
@@ -105,8 +119,16 @@ def _commands(
     step = command[len(prefix) :]
     if not job.in_container:
         return [sys.executable, *step[1:]], []
-    container = Container(find_engine(), job.folder.path, run)
+    shared = (word.removeprefix(_TENSORBOARD) for word in step if word.startswith(_TENSORBOARD))
+    container = Container(find_engine(), job.folder.path, run, tuple(map(Path, shared)))
     return [*container.prefix(prefix, variables, gpu), *step], container.removal
+
+
+def _user_variables(job: Job) -> list[str]:
+    """What a step in a container needs of the user's environment."""
+    (command,) = job.payload["command"]
+    prefixes = VARIABLE_PREFIXES if any(word.startswith(_TRACKED) for word in command) else ()
+    return [name for name in os.environ if name in _DOWNLOAD_VARIABLES or name.startswith(prefixes)]
 
 
 def _variables(job: Job, run_id: int, allotment: Allotment) -> dict[str, str]:
@@ -131,9 +153,6 @@ def _cause(log: Path, status: int) -> str:
     if status < 0:
         hint = ", perhaps for lack of memory" if status == -signal.SIGKILL else ""
         return f"The step was ended by signal {-status} ({signal.strsignal(-status)}){hint}."
-    with log.open("rb") as stream:
-        stream.seek(max(0, log.stat().st_size - _LOG_BYTES_READ))
-        text = stream.read().decode(errors="replace").strip()
-    if ERROR_MARK in text:
+    if ERROR_MARK in (text := last_text(log)):
         return text.rpartition(ERROR_MARK)[2]
-    return "\n".join([f"The step exited with {status}:", *text.splitlines()[-_LOG_LINES_SHOWN:]])
+    return "\n".join([f"The step exited with {status}:", *last_lines(log)])

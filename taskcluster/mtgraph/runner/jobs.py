@@ -1,5 +1,6 @@
 """A task definition, tied to its place in a work directory."""
 
+import json
 import os
 from collections.abc import Collection
 from dataclasses import dataclass, field
@@ -8,9 +9,11 @@ from typing import Any, Literal
 from taskgraph.taskgraph import TaskGraph
 from taskgraph.util.parameterization import resolve_task_references
 
+from mtgraph.config.locations import local_path
 from mtgraph.config.paths import ALL_STAGES
 from mtgraph.graph.formats import ordered_labels
 from mtgraph.pipeline.spec.artifacts import PUBLISHED_PREFIX
+from mtgraph.runner.records import Recipe
 from mtgraph.runner.workdir import Completion, TaskFolder, WorkDirectory
 
 # The queue's own default.
@@ -22,7 +25,8 @@ class Job:
     label: str
     kind: str
     attributes: dict[str, Any]
-    dependencies: frozenset[str]
+    # The folder of each task that it reads, by label.
+    dependencies: dict[str, str]
     definition: dict[str, Any]
     folder: TaskFolder
     # Runs before this one do not count as done: the user asked for the job to run again.
@@ -30,6 +34,10 @@ class Job:
     in_container: bool = False
     # The user's OMP_NUM_THREADS. It is read here because Dask sets its own on every worker.
     threads: str | None = field(default_factory=lambda: os.environ.get("OMP_NUM_THREADS"))
+    # Why it cannot use an earlier result. Empty if there never was one.
+    reasons: tuple[str, ...] = ()
+    # The command line that runs just this job, if its config is a file.
+    command: str | None = None
 
     @property
     def payload(self) -> dict[str, Any]:
@@ -43,8 +51,28 @@ class Job:
     def wants_gpu(self) -> bool:
         return self.attributes["gpu"]
 
-    def belongs_to(self, stage: str) -> bool:
-        return _belongs_to(self.kind, self.attributes, stage)
+    @property
+    def origins(self) -> dict[str, str]:
+        """Where the user has each mounted file that no task made, by its mounted name."""
+        urls = {m["file"]: m["content"].get("url") for m in self.payload.get("mounts", [])}
+        return {name: str(local_path(url) or url) for name, url in urls.items() if url}
+
+    @property
+    def recipe(self) -> Recipe:
+        covered = self.attributes["digest-inputs"]
+        files = {
+            name: {"origin": origin, "identity": covered["mounts"][name]}
+            for name, origin in self.origins.items()
+        }
+        # Tuples become lists, as they do in the stored form that this is compared with.
+        options = json.loads(json.dumps(covered["options"]))
+        return Recipe(
+            self.label, covered["step"], covered["version"], options, files, self.dependencies
+        )
+
+    def belongs_to(self, name: str) -> bool:
+        """`name` is a stage or a label."""
+        return _belongs_to(self.label, self.kind, self.attributes, name)
 
     def upstream(self, content: dict[str, str]) -> tuple[TaskFolder, str]:
         """The task that a mount's content comes from, and the file's name in its artifacts."""
@@ -82,22 +110,22 @@ class Outcome:
     message: str = ""
 
 
-def _belongs_to(kind: str, attributes: dict[str, Any], stage: str) -> bool:
-    return stage in (ALL_STAGES, kind, f"{kind}-{attributes.get('subject')}")
+def _belongs_to(label: str, kind: str, attributes: dict[str, Any], name: str) -> bool:
+    return name in (ALL_STAGES, label, kind, f"{kind}-{attributes.get('subject')}")
 
 
 def make_jobs(
     graph: TaskGraph, workdir: WorkDirectory, rerun: Collection[str] = (), containers: bool = False
 ) -> list[Job]:
-    """Dependencies come first. Tasks of the stages in `rerun` must run again."""
+    """Dependencies come first. The stages and labels in `rerun` must run again."""
     folders = {t.label: workdir.task(t.kind, t.attributes["digest"]) for t in graph.tasks.values()}
     jobs = []
     for label in ordered_labels(graph):
         task, folder = graph.tasks[label], folders[label]
         ids = {name: folders[parent].task_id for name, parent in task.dependencies.items()}
         definition = resolve_task_references(label, task.task, folder.task_id, "", ids)
-        parents = frozenset(task.dependencies.values())
-        again = any(_belongs_to(task.kind, task.attributes, stage) for stage in rerun)
+        parents = {parent: folders[parent].task_id for parent in task.dependencies.values()}
+        again = any(_belongs_to(label, task.kind, task.attributes, name) for name in rerun)
         first = folder.run_count() if again else 0
         jobs.append(
             Job(label, task.kind, task.attributes, parents, definition, folder, first, containers)

@@ -41,6 +41,33 @@ class Observer:
         pass
 
 
+class Observers(Observer):
+    """Tells each of several."""
+
+    def __init__(self, *observers: Observer) -> None:
+        self._observers = observers
+
+    def planned(self, jobs: Sequence[Job]) -> None:
+        for observer in self._observers:
+            observer.planned(jobs)
+
+    def started(self, job: Job) -> None:
+        for observer in self._observers:
+            observer.started(job)
+
+    def ended(self, job: Job, outcome: Outcome) -> None:
+        for observer in self._observers:
+            observer.ended(job, outcome)
+
+    def stopping(self) -> None:
+        for observer in self._observers:
+            observer.stopping()
+
+    def tick(self) -> None:
+        for observer in self._observers:
+            observer.tick()
+
+
 class Scheduler:
     def __init__(self, jobs: Sequence[Job], workers: Workers, observer: Observer) -> None:
         self.states: dict[str, State] = dict.fromkeys((job.label for job in jobs), "blocked")

@@ -68,6 +68,10 @@ class RunSummary:
             done = job.folder.completion() if state in ("ran", "cached") else None
             artifacts = job.folder.artifacts(done.run_id if done else max(0, runs - 1))
             tasks[job.label] = TaskResult(job.kind, state, runs, artifacts, errors.get(job.label))
+        return cls.of(tasks)
+
+    @classmethod
+    def of(cls, tasks: dict[str, TaskResult]) -> Self:
         finished = {label: task for label, task in tasks.items() if task.done}
         models = (
             task.artifacts

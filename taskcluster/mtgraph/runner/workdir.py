@@ -1,30 +1,41 @@
 """The work directory: one folder per task digest, and in it one folder per run.
 
 mtgraph.json                        {"format": 1}
+journal/<time>-<token>.jsonl        what one `mtgraph run` planned, and how that went
+tasks/<kind>-<digest>/task.json     what went into the digest
 tasks/<kind>-<digest>/done.json     which run completed, from which inputs, with which outputs
-tasks/<kind>-<digest>/runs/<id>/    the step's current directory: artifacts/ and log.txt
+tasks/<kind>-<digest>/runs/<id>/    the step's current directory: artifacts/, log.txt, run.json
 """
 
 import contextlib
 import fcntl
 import json
+import os
+import re
 import threading
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from mtgraph.pipeline.io.earlier_runs import run_folder
+from mtgraph.pipeline.io.earlier_runs import DirectoryRuns, run_folder
 from mtgraph.pipeline.io.files import file_sha256, write_json
 from mtgraph.pipeline.spec.artifacts import OUTPUT_FOLDER
 from mtgraph.pipeline.spec.errors import MtgraphError, Stopped, UsageError, describe_os_error
 from mtgraph.pipeline.spec.manifest import FileRecord, check_format
+from mtgraph.runner.records import Attempt, Recipe
 
 FORMAT = 1
 LOG = "log.txt"
+ATTEMPT = "run.json"
+RECIPE = "task.json"
+DONE = "done.json"
+LOCK = "lock"
+# A training's attribute, and the file that holds it.
+BUDGET_KEY = "digest-without-budget"
 
 _MARKER = "mtgraph.json"
-_DONE = "done.json"
 _DIGEST_CHARACTERS = 20
+_TASK_ID = re.compile(rf".+-[0-9a-f]{{{_DIGEST_CHARACTERS}}}")
 _LOCK_POLL_SECONDS = 0.1
 
 
@@ -54,34 +65,48 @@ class TaskFolder:
         names = (path.name for path in self.run(0).parent.glob("*"))
         return max((int(name) + 1 for name in names if name.isdecimal()), default=0)
 
+    def recipe(self) -> Recipe | None:
+        return Recipe.read(self.path / RECIPE)
+
+    def attempt(self, run_id: int) -> Attempt | None:
+        return Attempt.read(self.run(run_id) / ATTEMPT)
+
+    def artifact_names(self, run_id: int) -> list[str]:
+        return sorted(DirectoryRuns(self.path, run_id).names(run_id))
+
     def completion(self) -> Completion | None:
         """None unless a run completed and its artifacts are all still there."""
+        done = self.recorded_completion()
+        return done if done and not self.lost_artifacts(done) else None
+
+    def recorded_completion(self) -> Completion | None:
         try:
-            record = json.loads((self.path / _DONE).read_bytes())
+            record = json.loads((self.path / DONE).read_bytes())
             outputs = {name: FileRecord(**entry) for name, entry in record["outputs"].items()}
-            done = Completion(record["run_id"], record["inputs"], outputs)
-            folder = self.artifacts(done.run_id)
-            whole = all((folder / n).stat().st_size == out.size for n, out in outputs.items())
-        except (OSError, KeyError, TypeError, ValueError):
+            return Completion(record["run_id"], record["inputs"], outputs)
+        except (OSError, AttributeError, KeyError, TypeError, ValueError):
             return None
-        return done if whole else None
+
+    def lost_artifacts(self, done: Completion) -> list[str]:
+        """Those that are gone, or have another size."""
+        folder = self.artifacts(done.run_id)
+        return [name for name, out in done.outputs.items() if _size(folder / name) != out.size]
 
     def record_completion(self, run_id: int, inputs: dict[str, str]) -> None:
         folder = self.artifacts(run_id)
         outputs = {
-            path.relative_to(folder).as_posix(): FileRecord(path.stat().st_size, file_sha256(path))
-            for path in sorted(folder.rglob("*"))
-            if path.is_file()
+            name: FileRecord((folder / name).stat().st_size, file_sha256(folder / name))
+            for name in self.artifact_names(run_id)
         }
         write_json(
-            self.path / _DONE, {"format": FORMAT, **asdict(Completion(run_id, inputs, outputs))}
+            self.path / DONE, {"format": FORMAT, **asdict(Completion(run_id, inputs, outputs))}
         )
 
     @contextlib.contextmanager
     def locked(self, stop: threading.Event) -> Iterator[int]:
         """Yield the lock's descriptor. A process that inherits it holds the lock too."""
         self.path.mkdir(parents=True, exist_ok=True)
-        with (self.path / "lock").open("ab") as lock:
+        with (self.path / LOCK).open("ab") as lock:
             while True:
                 try:
                     fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -92,9 +117,17 @@ class TaskFolder:
             yield lock.fileno()
 
 
+def _size(path: Path) -> int | None:
+    try:
+        return path.stat().st_size
+    except OSError:
+        return None
+
+
 class WorkDirectory:
     def __init__(self, path: Path) -> None:
         self.path = path.absolute()
+        self.tasks = self.path / "tasks"
         marker = self.path / _MARKER
         if marker.is_file():
             try:
@@ -106,12 +139,36 @@ class WorkDirectory:
 
     def create(self) -> None:
         try:
-            (self.path / "tasks").mkdir(parents=True, exist_ok=True)
+            self.tasks.mkdir(parents=True, exist_ok=True)
             write_json(self.path / _MARKER, {"format": FORMAT})
         except OSError as error:
             raise UsageError(
                 f"{describe_os_error(error)}. Choose another folder with --workdir."
             ) from None
 
+    def require(self) -> None:
+        if not (self.path / _MARKER).is_file():
+            raise UsageError(
+                f"{self.path} is not a work directory: it has no {_MARKER}. Name the one that "
+                "`mtgraph run` used with --workdir."
+            )
+
     def task(self, kind: str, digest: str) -> TaskFolder:
-        return TaskFolder(self.path / "tasks" / f"{kind}-{digest[:_DIGEST_CHARACTERS]}")
+        return self.folder(f"{kind}-{digest[:_DIGEST_CHARACTERS]}")
+
+    def folder(self, task_id: str) -> TaskFolder:
+        return TaskFolder(self.tasks / task_id)
+
+    def folders(self) -> list[TaskFolder]:
+        paths = sorted(self.tasks.glob("*"))
+        return [TaskFolder(p) for p in paths if _TASK_ID.fullmatch(p.name) and p.is_dir()]
+
+    @contextlib.contextmanager
+    def locked(self) -> Iterator[None]:
+        """Held while a run announces what it needs, and while what no run needs is deleted."""
+        descriptor = os.open(self.path / "mtgraph.lock", os.O_WRONLY | os.O_CREAT, 0o666)
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX)
+            yield
+        finally:
+            os.close(descriptor)

@@ -1,0 +1,179 @@
+"""Each run's journal: a line with its plan, then a line for each thing that happens.
+
+Lines are only ever added, so a reader needs no lock, and a kill loses at most a part of one.
+"""
+
+import contextlib
+import json
+import secrets
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any, Self
+
+from mtgraph.pipeline.io.files import write_text
+from mtgraph.runner import liveness
+from mtgraph.runner.jobs import Job, Outcome
+from mtgraph.runner.scheduler import Observer
+from mtgraph.runner.workdir import WorkDirectory
+
+FORMAT = 1
+
+_FOLDER = "journal"
+_NAMES = "????????T??????.??????-????????.jsonl"
+_KEPT = 20
+
+
+@dataclass(frozen=True)
+class Request:
+    """What a run was asked for."""
+
+    name: str | None
+    src: str
+    trg: str
+    # The config's file, if it has one.
+    config: str | None
+    stage: str
+    # The local files and folders that it reads.
+    inputs: list[str]
+
+
+@dataclass(frozen=True)
+class PlannedTask:
+    label: str
+    kind: str
+    description: str
+    folder: str
+    dependencies: list[str]
+    # Those that are single values.
+    attributes: dict[str, Any]
+    # Where each upstream file comes from, by its mounted name: a folder and an artifact.
+    mounts: dict[str, list[str]]
+    earlier_runs: int
+    reasons: list[str]
+    command: str | None
+
+    @classmethod
+    def of(cls, job: Job) -> Self:
+        mounts = {}
+        for mount in job.payload.get("mounts", []):
+            if "taskId" in mount["content"]:
+                folder, name = job.upstream(mount["content"])
+                mounts[mount["file"]] = [folder.task_id, name]
+        return cls(
+            job.label,
+            job.kind,
+            job.definition["metadata"]["description"],
+            job.folder.task_id,
+            sorted(job.dependencies),
+            {key: value for key, value in job.attributes.items() if isinstance(value, str | int)},
+            mounts,
+            job.folder.run_count(),
+            list(job.reasons),
+            job.command,
+        )
+
+
+@dataclass(frozen=True)
+class Event:
+    time: float
+    # "started", or an outcome's status. Without a label, how the whole run ended.
+    status: str
+    label: str | None = None
+    message: str = ""
+
+
+@dataclass(frozen=True)
+class Journal:
+    request: Request
+    started: float
+    runner: dict[str, Any]
+    tasks: list[PlannedTask]
+    events: list[Event]
+    last_beat: float
+    live: bool
+
+    @property
+    def end(self) -> Event | None:
+        return self.events[-1] if self.events and not self.events[-1].label else None
+
+
+def journals(directory: WorkDirectory) -> Iterator[Journal]:
+    """The newest first."""
+    return filter(None, map(_read, _paths(directory)))
+
+
+def _paths(directory: WorkDirectory) -> list[Path]:
+    return sorted((directory.path / _FOLDER).glob(_NAMES), reverse=True)
+
+
+def _read(path: Path) -> Journal | None:
+    try:
+        with path.open("rb") as stream:
+            plan, last_beat = json.loads(stream.readline()), path.stat().st_mtime
+            if plan["format"] != FORMAT:
+                return None
+            # Asked first: a runner that ended between the two looks would pass for killed.
+            alive = liveness.is_alive(plan["runner"], last_beat)
+            events = []
+            for line in stream:
+                with contextlib.suppress(TypeError, ValueError):
+                    events.append(Event(**json.loads(line)))
+        request, tasks = Request(**plan["request"]), [PlannedTask(**t) for t in plan["tasks"]]
+        live = alive and all(event.label for event in events)
+        return Journal(request, plan["started"], plan["runner"], tasks, events, last_beat, live)
+    except (OSError, KeyError, TypeError, ValueError):
+        return None
+
+
+class _Writer(Observer):
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._torn = False
+
+    def started(self, job: Job) -> None:
+        self.add("started", job.label)
+
+    def ended(self, job: Job, outcome: Outcome) -> None:
+        self.add(outcome.status, job.label, outcome.message)
+
+    def add(self, status: str, label: str | None = None, message: str = "") -> None:
+        line = json.dumps(asdict(Event(time.time(), status, label, message)))
+        try:
+            with self._path.open("a") as stream:
+                stream.write("\n" * self._torn + f"{line}\n")
+        except OSError:  # A full disk is for the tasks to report.
+            self._torn = True
+
+
+@contextlib.contextmanager
+def keeping_journal(
+    directory: WorkDirectory, request: Request, jobs: Sequence[Job]
+) -> Iterator[Observer]:
+    now = datetime.now(UTC)
+    path = directory.path / _FOLDER / f"{now:%Y%m%dT%H%M%S.%f}-{secrets.token_hex(4)}.jsonl"
+    plan = {
+        "format": FORMAT,
+        "request": asdict(request),
+        "started": now.timestamp(),
+        "runner": liveness.identity(),
+        "tasks": [vars(PlannedTask.of(job)) for job in jobs],
+    }
+    with directory.locked():
+        for old in _paths(directory)[_KEPT - 1 :]:
+            if (journal := _read(old)) and not journal.live:
+                old.unlink()
+        write_text(path, json.dumps(plan) + "\n")
+    writer = _Writer(path)
+    try:
+        with liveness.beating(path):
+            yield writer
+    except KeyboardInterrupt:
+        writer.add("stopped")
+        raise
+    except Exception as error:
+        writer.add("failed", message=str(error))
+        raise
+    writer.add("ended")

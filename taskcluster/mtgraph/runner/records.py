@@ -1,0 +1,52 @@
+"""What a task's folder remembers for people: what the task was, and how each run of it went.
+
+Nothing is cached by these records, so one that is missing or damaged only explains less.
+"""
+
+import json
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any, Self
+
+from mtgraph.pipeline.io.files import write_json
+
+FORMAT = 1
+
+
+@dataclass(frozen=True)
+class _Record:
+    def write(self, path: Path) -> None:
+        write_json(path, {"format": FORMAT, **asdict(self)})
+
+    @classmethod
+    def read(cls, path: Path) -> Self | None:
+        try:
+            record = json.loads(path.read_bytes())
+            return cls(**record) if record.pop("format") == FORMAT else None
+        except (OSError, AttributeError, KeyError, TypeError, ValueError):
+            return None
+
+
+@dataclass(frozen=True)
+class Recipe(_Record):
+    """What went into a task's digest, under the names that the user knows."""
+
+    label: str
+    step: str
+    version: int
+    options: dict[str, Any]
+    # By mounted name: the `origin` of each file or download, and the `identity` of its content.
+    files: dict[str, dict[str, str]]
+    # The folder of each task that it reads, by label.
+    upstream: dict[str, str]
+
+
+@dataclass(frozen=True)
+class Attempt(_Record):
+    """One run of a task. A run that was killed has no end."""
+
+    started: float
+    ended: float | None = None
+    status: str | None = None
+    # The artifacts that it left.
+    files: list[str] = field(default_factory=list)

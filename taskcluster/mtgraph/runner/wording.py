@@ -1,0 +1,62 @@
+"""Times, sizes and progress as people read them, for the terminal and the report alike."""
+
+from datetime import datetime
+
+from mtgraph.runner.status import RunStatus, TaskStatus
+
+METRIC_NAMES = {"bleu": "BLEU", "bleu-detok": "BLEU", "chrf": "chrF", "comet": "COMET"}
+
+
+def duration(seconds: float | None) -> str:
+    if seconds is None:
+        return ""
+    if seconds < 9.95:
+        return f"{seconds:.1f} s"
+    minutes, rest = divmod(round(seconds), 60)
+    hours, minutes = divmod(minutes, 60)
+    if hours:
+        return f"{hours} h {minutes:02} min"
+    return f"{minutes} min {rest:02} s" if minutes else f"{rest} s"
+
+
+def moment(timestamp: float) -> str:
+    return f"{datetime.fromtimestamp(timestamp).astimezone():%Y-%m-%d %H:%M %Z}"
+
+
+def size(count: float) -> str:
+    for unit in ("bytes", "kB", "MB", "GB"):
+        if count < 999.5:
+            return f"{count:.{int(count < 9.95 and unit != 'bytes')}f} {unit}"
+        count /= 1000
+    return f"{count:.1f} TB"
+
+
+def headline(run: RunStatus) -> str:
+    elapsed = duration(run.seconds)
+    if run.state == "running":
+        return f"Running for {elapsed}, as process {run.pid} on {run.host}."
+    if run.state == "finished":
+        return f"Finished in {elapsed}."
+    if run.state == "failed":
+        return f"Failed after {elapsed}."
+    return f"{run.state.capitalize()} after {elapsed}. The same command goes on from here."
+
+
+def tally(run: RunStatus) -> str:
+    return ", ".join(f"{count} {state}" for state, count in run.counts.items()) or "no tasks"
+
+
+def progress(task: TaskStatus) -> str:
+    if not (log := task.training):
+        return ""
+    parts = [f"update {log.update:,}"]
+    if not task.done and log.share is not None:
+        parts[0] += f" ({log.share:.0%} of {log.settings['after']})"
+    if cost := log.training.get("cost"):
+        parts.append(f"cost {cost[max(cost)]:.3f}")
+    for metric, curve in log.validation.items():
+        if metric in METRIC_NAMES or not METRIC_NAMES.keys() & log.validation.keys():
+            parts.append(f"{METRIC_NAMES.get(metric, metric)} {curve[max(curve)]:.2f}")
+    if task.state == "running" and log.seconds_left is not None:
+        parts.append(f"about {duration(log.seconds_left)} left")
+    return ", ".join(parts)
