@@ -23,6 +23,7 @@ _EXTRAS = {
     "encoders": ["transformers"],
     "mlflow": ["mlflow"],
     "serve": ["fastapi", "uvicorn"],
+    "tensorboard": ["tensorboard"],
     "wandb": ["wandb"],
 }
 
