@@ -58,8 +58,13 @@ class Settings:
         return selected
 
     @classmethod
+    def defaults(cls) -> dict[str, Any]:
+        fields = dataclasses.fields(cls)
+        return {_key(field): field.default for field in fields if field.default is not MISSING}
+
+    @classmethod
     def without_defaults(cls, options: Mapping[str, Any]) -> dict[str, Any]:
-        defaults = {_key(field): field.default for field in dataclasses.fields(cls)}
+        defaults = cls.defaults()
         return {key: value for key, value in options.items() if value != defaults.get(key, MISSING)}
 
     @classmethod

@@ -4,9 +4,7 @@ Bad input raises `MtgraphError`, whose message says what, where and how to put i
 """
 
 import logging
-import os
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from pathlib import Path
+from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING, Any
 
 from taskgraph.taskgraph import TaskGraph
@@ -14,12 +12,21 @@ from taskgraph.taskgraph import TaskGraph
 from mtgraph.config import TrainingConfig, load_config
 from mtgraph.graph.generation import target_graph
 from mtgraph.loading import DEFAULT_WORKDIR, Config, PathLike, load, require_extra
+from mtgraph.locating import Models, locate_model, locate_models
 from mtgraph.pipeline.io.corpus import in_blocks
 from mtgraph.pipeline.io.lines import repair, to_segment
 from mtgraph.pipeline.spec.errors import MtgraphError, UsageError
-from mtgraph.pipeline.spec.record import MODEL_ID
 from mtgraph.runner.summary import RunSummary
 from mtgraph.runs import explain, plan, run
+from mtgraph.tools.decoding import sample, select
+from mtgraph.tools.quality import (
+    evaluate_quality,
+    load_estimator,
+    locate_estimator,
+    predict_quality,
+    train_estimator,
+)
+from mtgraph.tools.running import Runner
 from mtgraph.workdirs import clean, report, status
 
 if TYPE_CHECKING:
@@ -29,22 +36,27 @@ __all__ = [
     "DEFAULT_WORKDIR",
     "MtgraphError",
     "RunSummary",
+    "Runner",
     "UsageError",
     "check",
     "clean",
+    "evaluate_quality",
     "explain",
     "graph",
+    "load_estimator",
     "load_translator",
     "plan",
+    "predict_quality",
     "report",
     "run",
+    "sample",
     "score",
+    "select",
     "serve",
     "status",
+    "train_estimator",
     "translate",
 ]
-
-Models = PathLike | Sequence[PathLike]
 
 _LINES_AT_ONCE = 2000
 
@@ -67,8 +79,7 @@ def load_translator(
     """An object whose `translate(lines)` can be called many times."""
     from mtgraph.pipeline.decoding.loading import open_translator  # Slow to import.
 
-    several = [model] if isinstance(model, str | os.PathLike) else model
-    return open_translator([_locate(each, store) for each in several], _decoding(beam_size))
+    return open_translator(locate_models(model, store), _decoding(beam_size))
 
 
 def translate(
@@ -111,30 +122,22 @@ def serve(
     *,
     beam_size: int | None = None,
     store: PathLike | None = None,
+    quality: PathLike | None = None,
     on_ready: Callable[[str], None] = log.info,
     **limits: Any,
 ) -> None:
     """Serve a model over HTTP until interrupted. `on_ready` is told the address.
 
-    The limits are `body_bytes`, `queued_inputs` and `seconds`.
+    With the estimator in `quality`, requests can ask for estimates. The limits are
+    `body_bytes`, `queued_inputs` and `seconds`.
     """
     require_extra("serve", "Serving")
     from mtgraph.pipeline.serving import app, server
 
-    folder, decoding = _locate(model, store), _decoding(beam_size)
-    server.serve(folder, decoding, (host, port), app.Limits(**limits), on_ready)
+    folder, decoding = locate_model(model, store), _decoding(beam_size)
+    estimator = locate_estimator(quality) if quality else None
+    server.serve(folder, decoding, (host, port), app.Limits(**limits), on_ready, estimator)
 
 
 def _decoding(beam_size: int | None) -> dict[str, int]:
     return {} if beam_size is None else {"beam-size": beam_size}
-
-
-def _locate(model: PathLike, store: PathLike | None) -> Path:
-    if os.path.exists(model) or not MODEL_ID.fullmatch(os.fspath(model)):  # noqa: PTH110
-        return Path(model)
-    from mtgraph import models
-
-    try:
-        return models.fetch(os.fspath(model), store)
-    except UsageError as error:
-        raise UsageError(f"{model} does not exist. {error}") from None

@@ -9,7 +9,7 @@ import signal
 import sys
 from collections.abc import Sequence
 
-from mtgraph.commands import configs, models, runs, translation
+from mtgraph.commands import configs, decoding, models, quality, runs, translation
 from mtgraph.pipeline.spec import errors
 
 log = logging.getLogger(__name__)
@@ -43,7 +43,7 @@ def _parser() -> argparse.ArgumentParser:
     version = f"mtgraph {importlib.metadata.version('mtgraph')}"
     parser.add_argument("--version", action="version", version=version)
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for family in (runs, configs, translation):
+    for family in (runs, configs, translation, decoding, quality):
         family.add_commands(commands)
     models.add_models_commands(commands.add_parser("models", help="manage the model store"))
     return parser

@@ -11,7 +11,7 @@ from mtgraph import api
 from mtgraph.commands.models import add_store_option
 from mtgraph.commands.parsing import Commands, add_command, positive
 from mtgraph.pipeline.io.corpus import read_pairs
-from mtgraph.pipeline.io.lines import is_damaged, read_blocks
+from mtgraph.pipeline.io.lines import is_damaged, read_blocks, repair, to_segment
 from mtgraph.pipeline.spec import errors
 
 log = logging.getLogger(__name__)
@@ -32,11 +32,13 @@ def add_commands(commands: Commands) -> None:
         )
     serve.add_argument("model", metavar="MODEL", help=model)
     for command in (translate, serve):
-        command.add_argument(
-            "--beam-size", metavar="N", type=positive, help="default: the model's"
-        )
+        command.add_argument("--beam-size", metavar="N", type=positive, help="default: the model's")
     for command in (translate, score, serve):
         add_store_option(command)
+    translate.add_argument(
+        "--quality", metavar="DIR", help="an estimator, whose score follows each line after a tab"
+    )
+    serve.add_argument("--quality", metavar="DIR", help="an estimator, for requests that ask")
     score.add_argument("--source", metavar="FILE", type=Path, required=True)
     score.add_argument("--target", "--translation", metavar="FILE", type=Path, required=True)
     serve.add_argument("--host", default="127.0.0.1", help="default: %(default)s")
@@ -54,6 +56,7 @@ def _translate(options: argparse.Namespace) -> int:
         translator = api.load_translator(
             options.models, beam_size=options.beam_size, store=options.store
         )
+        estimator = api.load_estimator(options.quality) if options.quality else None
     except errors.MtgraphError as error:
         raise errors.UsageError(str(error)) from None
     seen = 0
@@ -63,9 +66,12 @@ def _translate(options: argparse.Namespace) -> int:
             if is_damaged(line):
                 log.warning(f"standard input, line {number}: bytes that are not UTF-8 are skipped.")
         seen += len(block)
-        sys.stdout.buffer.write(
-            "".join(f"{line}\n" for line in translator.translate(block)).encode()
-        )
+        lines = translator.translate(block)
+        if estimator:
+            pairs = list(zip((to_segment(repair(line)) for line in block), lines, strict=True))
+            estimates = zip(lines, estimator.estimate(pairs), strict=True)
+            lines = [f"{line}\t{estimate.quality:.4f}" for line, estimate in estimates]
+        sys.stdout.buffer.write("".join(f"{line}\n" for line in lines).encode())
         sys.stdout.buffer.flush()
     return 0
 
@@ -87,6 +93,7 @@ def _serve(options: argparse.Namespace) -> int:
         options.port,
         beam_size=options.beam_size,
         store=options.store,
+        quality=options.quality,
         on_ready=lambda address: print(f"Serving at {address}", flush=True),
         **{name: value for name, value in given.items() if value},
     )

@@ -1,5 +1,7 @@
 """The pieces that the config's schema is made of."""
 
+import dataclasses
+import functools
 import os
 import re
 from collections.abc import Callable
@@ -16,6 +18,7 @@ HUB_NAME = re.compile(r"[\w-][\w.-]*/[\w.-]+(@[\w./-]+)?")
 
 
 def checked(parse: values.Parser) -> Callable[[Any], Any]:
+    @functools.wraps(parse)
     def validate(value: Any) -> Any:
         if isinstance(value, dict):
             raise Invalid("expected a value, not a mapping. Check the indentation")
@@ -29,18 +32,33 @@ def checked(parse: values.Parser) -> Callable[[Any], Any]:
 
 def list_of(parse: values.Parser) -> Callable[[Any], Any]:
     items = Schema([checked(parse)])
-    return lambda value: items(value if isinstance(value, list) else [value])
+
+    @functools.wraps(parse)
+    def validate(value: Any) -> Any:
+        return items(value if isinstance(value, list) else [value])
+
+    return values.described(many=True)(validate)
 
 
 def settings_of(*groups: type[settings.Settings]) -> dict[Any, Any]:
-    def or_auto(parse: values.Parser) -> values.Parser:
-        return lambda value: settings.AUTO if value == settings.AUTO else parse(value)
+    def or_auto(parse: values.Parser, default: Any) -> values.Parser:
+        @values.described(**values.form_of(parse), auto=True, default=default)
+        def parse_setting(value: Any) -> Any:
+            return settings.AUTO if value == settings.AUTO else parse(value)
 
-    parsers = {key: parse for group in groups for key, parse in group.parsers().items()}
-    return {Optional(key): checked(or_auto(parse)) for key, parse in parsers.items()}
+        return parse_setting
+
+    return {
+        Optional(key): checked(or_auto(parse, field.default))
+        for group in groups
+        for (key, parse), field in zip(
+            group.parsers().items(), dataclasses.fields(group), strict=True
+        )
+    }
 
 
 def location_in(folder: Path) -> values.Parser:
+    @values.described(kind="path")
     def parse(value: Any) -> str:
         from_environment = isinstance(value, FromEnvironment)
         return locations.resolve(values.text(value), folder, from_environment=from_environment)
@@ -49,6 +67,7 @@ def location_in(folder: Path) -> values.Parser:
 
 
 def local_path(folder: Path) -> values.Parser:
+    @values.described(kind="path")
     def parse(value: Any) -> str:
         if locations.is_remote(path := location_in(folder)(value)):
             raise ValueError(f"expected a path on this machine, not an address, got {value!r}")
@@ -58,6 +77,7 @@ def local_path(folder: Path) -> values.Parser:
 
 
 def hub_name_or_folder(folder: Path) -> values.Parser:
+    @values.described(kind="path")
     def parse(value: Any) -> str:
         if os.path.isdir(path := location_in(folder)(value)):  # noqa: PTH112
             return path

@@ -1,0 +1,144 @@
+"""Train, apply and score quality estimators.
+
+A set of rows is a mapping with the keys of a set in the config's section `quality-estimation`:
+`source`, `translation`, `scores`, `tags` and so on, or `archives`.
+"""
+
+import json
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from mtgraph.config.estimation import ESTIMATION, SETS
+from mtgraph.loading import PathLike
+from mtgraph.pipeline.spec import estimation
+from mtgraph.pipeline.spec.artifacts import MANIFEST
+from mtgraph.pipeline.spec.errors import UsageError
+from mtgraph.pipeline.spec.manifest import Manifest
+from mtgraph.tools.running import Runner, as_file, as_section, check_output, deliver, deliver_whole
+
+if TYPE_CHECKING:
+    from mtgraph.pipeline.quality.estimation.estimator import Estimator
+
+Rows = Mapping[str, PathLike | Sequence[PathLike]]
+Metrics = dict[str, Any]
+
+_PREDICTION_FILES = tuple(estimation.OUTPUTS.values())
+_MERGED_FILES = tuple(f"{part}.{name}" for part in SETS for name in _PREDICTION_FILES)
+
+
+def train_estimator(
+    train: Rows,
+    output: PathLike,
+    *,
+    dev: Rows | None = None,
+    test: Rows | None = None,
+    folds: int | None = None,
+    score_type: str | None = None,
+    encoder: PathLike | None = None,
+    parallel: Sequence[str] = (),
+    predictor: Mapping[str, Any] | None = None,
+    languages: tuple[str, str] | None = None,
+    tracking: Mapping[str, Any] | None = None,
+    runner: Runner | None = None,
+    **settings: Any,
+) -> dict[str, Metrics]:
+    """Train an estimator into `output`. Returns the metrics of each set that is held out.
+
+    It builds on `encoder`, or else on a predictor that learns from the `parallel` datasets, or
+    from the rows. With `folds` it is a jackknife: `output` then gets `train.<name>` and the like,
+    and the stacked model in the folder `estimator`.
+    """
+    folder = Path(output).absolute()
+    sets = {name: _files(rows) for name, rows in zip(SETS, (train, dev, test), strict=True) if rows}
+    destination = folder / estimation.ESTIMATOR_FOLDER if folds else folder
+    check_output(folder, _MERGED_FILES if folds else (), _paths(*sets.values()))
+    _check_replaceable(destination)
+    section = sets | {
+        "folds": folds,
+        "score-type": score_type,
+        "encoder": encoder and str(encoder),
+        "predictor": as_section(predictor or {}, estimation.PredictorSettings),
+        "training": as_section(settings, estimation.EstimatorSettings),
+    }
+    sections = {ESTIMATION: section, "datasets": {"train": [*parallel]}, "tracking": tracking}
+    made = (runner or Runner()).run(sections, languages)
+    if folds:
+        deliver(made["qe-merge"] / estimation.MERGED_FOLDER, folder, _MERGED_FILES)
+    model = made["qe-stack" if folds else "qe-train"] / estimation.ESTIMATOR_FOLDER
+    deliver_whole(model, destination.resolve())
+    scored = {name: made[label] for name in SETS if (label := f"qe-evaluate-{name}") in made}
+    return {
+        name: json.loads((path / estimation.QUALITY_METRICS).read_bytes())
+        for name, path in scored.items()
+    }
+
+
+def predict_quality(
+    estimator: PathLike, rows: Rows, output: PathLike, *, runner: Runner | None = None
+) -> None:
+    """Write `sentence_scores` and the tag files, whichever the estimator has, into `output`."""
+    model, files, folder = locate_estimator(estimator), _files(rows), Path(output).absolute()
+    check_output(folder, _PREDICTION_FILES, _paths(files))
+    manifest = Manifest.parse((model / MANIFEST).read_bytes(), model / MANIFEST)
+    sections = {ESTIMATION: {"estimator": str(model), "test": files}}
+    made = (runner or Runner()).run(sections, (manifest.src, manifest.trg))["qe-predict-test"]
+    deliver(made / estimation.PREDICTIONS_FOLDER, folder, _PREDICTION_FILES)
+
+
+def evaluate_quality(
+    predictions: PathLike,
+    labels: Mapping[str, PathLike],
+    *,
+    threshold: float = estimation.DEFAULT_THRESHOLD,
+    score_type: str | None = None,
+    part: str | None = None,
+) -> Metrics:
+    """Score a folder of predictions against label files. `part` picks one of a jackknife's."""
+    from mtgraph.pipeline.quality.estimation.evaluation import evaluate_files  # Slow to import.
+
+    files = {key: Path(path) for key, path in _files(labels).items()}
+    return evaluate_files(Path(predictions), files, threshold, score_type, part)
+
+
+def load_estimator(estimator: PathLike) -> "Estimator":
+    """An object whose `estimate(pairs)` can be called many times."""
+    from mtgraph.pipeline.quality.estimation import storage  # Slow to import.
+
+    return storage.load_estimator(locate_estimator(estimator))
+
+
+def locate_estimator(estimator: PathLike) -> Path:
+    given = Path(estimator).absolute()
+    for folder in (given, given / estimation.ESTIMATOR_FOLDER):
+        if _holds_estimator(folder):
+            return folder
+    raise UsageError(f"{estimator} holds no estimator. Give the output of `mtgraph qe train`.")
+
+
+def _holds_estimator(folder: Path) -> bool:
+    return (folder / MANIFEST).is_file() and (folder / estimation.ESTIMATOR_CONFIG).is_file()
+
+
+def _check_replaceable(folder: Path) -> None:
+    """An earlier estimator may go, but nothing else may."""
+    ours: set[str] = set()
+    if _holds_estimator(folder):
+        manifest = Manifest.parse((folder / MANIFEST).read_bytes(), folder / MANIFEST)
+        ours = {MANIFEST, *(name.partition("/")[0] for name in manifest.files)}
+    if folder.is_dir() and (others := sorted({path.name for path in folder.iterdir()} - ours)):
+        raise UsageError(f"{folder} holds {others[0]}. Give a new or empty folder for the output.")
+
+
+def _files(rows: Rows) -> dict[str, Any]:
+    return {
+        key.replace("_", "-"): (
+            list(map(as_file, value)) if isinstance(value, list | tuple) else as_file(value)  # type: ignore[arg-type]
+        )
+        for key, value in rows.items()
+        if value
+    }
+
+
+def _paths(*sets: Mapping[str, Any]) -> list[str]:
+    return [value for files in sets for value in files.values() if isinstance(value, str)]
