@@ -39,4 +39,15 @@ def open_translator(
 
 def fingerprint(folders: Sequence[Path]) -> str:
     """Tells apart the models that a task has mounted."""
-    return "/".join(file_sha256(path) for folder in folders for path in sorted(folder.iterdir()))
+    listed = (sorted(folder.iterdir()) if folder.is_dir() else [folder] for folder in folders)
+    return "/".join(file_sha256(path) for paths in listed for path in paths if path.is_file())
+
+
+def numbered(folder: Path) -> list[Path]:
+    """What a task has mounted as 1, 2, ... in `folder`."""
+    found = [path for path in folder.iterdir() if path.name.isdecimal()]
+    if not found:
+        raise MtgraphError(
+            f"{folder} holds no folders called 1, 2 and so on. Put the inputs there."
+        )
+    return sorted(found, key=lambda path: int(path.name))

@@ -30,6 +30,7 @@ def in_parts(
     items: Iterable[Item],
     output: Path,
     run: TaskRun,
+    progress: str = "Translated {:,} lines",
 ) -> Iterator[tuple[Item, str]]:
     """Each item with its translation. Finished parts stay in `output` until the last is read.
 
@@ -51,7 +52,7 @@ def in_parts(
             record = {"format": FORMAT, "lines": translations, "sha256": _hash([key, translations])}
             write_json(output / folder / _PART_FILE, record)
             run.publisher.publish(output, folder)
-            log.info(f"Translated {done + len(block):,} lines")
+            log.info(progress.format(done + len(block)))
         done += len(block)
         yield from zip(block, translations, strict=True)
     shutil.rmtree(output / PART_FOLDER, ignore_errors=True)

@@ -13,7 +13,9 @@ from mtgraph.pipeline.model.transformer import Transformer
 from mtgraph.pipeline.spec.settings import DecodingSettings
 
 
-class _Ensemble:
+class Ensemble:
+    """Models that take their steps together, and give their mean log-probabilities."""
+
     def __init__(self, models: Sequence[Transformer], source: Packed) -> None:
         self._decoders = [IncrementalDecoder(model, source) for model in models]
 
@@ -46,7 +48,7 @@ def beam_search(
     """
     models = [model] if isinstance(model, Transformer) else model
     device = models[0].device
-    decoder = _Ensemble(models, Packed.from_lists(sources, device))
+    decoder = Ensemble(models, Packed.from_lists(sources, device))
     sampler = Sampler(sampling, sources, device) if sampling else None
     suppressed = torch.tensor(suppressed_ids, dtype=torch.long, device=device)
     finished: list[list[Hypothesis]] = [[] for _ in sources]

@@ -3,9 +3,11 @@
 import argparse
 from pathlib import Path
 
+from mtgraph.pipeline.decoding.loading import numbered
+from mtgraph.pipeline.decoding.sample_job import SampleJob, write_samples
 from mtgraph.pipeline.spec.sampler import SamplerSettings, one_line
 from mtgraph.pipeline.steps.options import add_settings
-from mtgraph.pipeline.steps.resumable import add_time_limit
+from mtgraph.pipeline.steps.resumable import add_time_limit, resumable_run
 
 
 def add_options(parser: argparse.ArgumentParser) -> None:
@@ -18,3 +20,16 @@ def add_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--input-name", help="what messages call the file")
     add_time_limit(parser)
     add_settings(parser, SamplerSettings)
+
+
+def run(options: argparse.Namespace) -> None:
+    job = SampleJob(
+        models=numbered(options.models) if options.models else [options.model],
+        output=options.output,
+        settings=SamplerSettings.from_options(vars(options)),
+        languages=(options.src, options.trg),
+        input=options.input or options.text,
+        input_name=options.input_name,
+    )
+    with resumable_run(options) as (task_run, _):
+        write_samples(job, task_run)

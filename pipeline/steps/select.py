@@ -3,9 +3,12 @@
 import argparse
 from pathlib import Path
 
-from mtgraph.pipeline.spec.selection import SelectionSettings
+from mtgraph.pipeline.active.selecting import SelectionJob, select
+from mtgraph.pipeline.decoding.loading import numbered
+from mtgraph.pipeline.spec.artifacts import mono_file
+from mtgraph.pipeline.spec.selection import ROUND, SelectionSettings
 from mtgraph.pipeline.steps.options import add_settings
-from mtgraph.pipeline.steps.resumable import add_time_limit
+from mtgraph.pipeline.steps.resumable import add_time_limit, resumable_run
 
 
 def add_options(parser: argparse.ArgumentParser) -> None:
@@ -16,3 +19,24 @@ def add_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--rounds", type=Path, help="holds the earlier rounds 1, 2, ...")
     add_time_limit(parser)
     add_settings(parser, SelectionSettings)
+
+
+def run(options: argparse.Namespace) -> None:
+    models, labelled, rounds = (
+        numbered(folder) if folder else []
+        for folder in (options.models, options.labelled, options.rounds)
+    )
+    with resumable_run(options) as (task_run, scratch):
+        job = SelectionJob(
+            src=options.src,
+            trg=options.trg,
+            pool=options.pool,
+            pool_name=options.pool_name,
+            output=options.output,
+            scratch=scratch,
+            committee=models,
+            labelled=[folder / mono_file(options.src) for folder in labelled],
+            rounds=[path / ROUND if path.is_dir() else path for path in rounds],
+            settings=SelectionSettings.from_options(vars(options)),
+        )
+        select(job, task_run)
