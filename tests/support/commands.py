@@ -14,10 +14,16 @@ import pytest
 ROOT = Path(__file__).parents[2]
 SHARED = ROOT.parent / "shared"
 MTGRAPH = [sys.executable, "-m", "mtgraph"]
-# configs/ci.yml leaves out only the kinds that need a download or an earlier experiment.
-MINIATURE_KINDS = {path.name for path in (ROOT / "kinds").iterdir()} - {
-    *("docker-image", "prepared", "filter-adequacy", "comet")
+KINDS = {path.name for path in (ROOT / "kinds").iterdir()}
+# Those for scarce data: tests/end_to_end/test_scarce_data.py runs them.
+SCARCE_DATA_KINDS = {
+    *(kind for kind in KINDS if kind.startswith("qe-")),
+    *("pretrain", "sample", "select", "filter-backtranslations", "filter-translated"),
 }
+# Of the others, configs/ci.yml leaves out only what needs a download or an earlier experiment.
+MINIATURE_KINDS = (
+    KINDS - SCARCE_DATA_KINDS - {"docker-image", "prepared", "filter-adequacy", "comet"}
+)
 
 needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="../shared is absent")
 

@@ -6,45 +6,14 @@ import re
 import pytest
 
 from mtgraph import api
-from mtgraph.config import TrainingConfig
 from support import schemas
 from support.commands import needs_shared
-
-SITE = "https://example.org"
-DATASETS = {role: [f"url_{SITE}/{role}.[LANG]"] for role in ("train", "devtest", "test")}
-MONO = {role: [f"url_{SITE}/{role}.txt"] for role in ("mono-src", "mono-trg")}
-SIDES = {"src": f"{SITE}/a", "trg": f"{SITE}/b"}
-STUDENT = {"student-model": "tiny"}
+from support.graphs import DATASETS, MONO, SIDES, SITE, STUDENT, graph, kinds, model, rerun, words
 
 PARALLEL = {"dataset", "clean-corpus", "merge-corpus", "merge-devset", "build-vocab"}
 TEACHER = {*PARALLEL, "train-teacher", "evaluate", "export"}
 BACKTRANSLATION = {"clean-mono", "merge-mono", "translate-mono-trg", "merge-backtranslations"}
 SMALL = {"merge-translated", "train-student", "quantize", "compare"}
-
-
-def graph(experiment=(), datasets=DATASETS, target=None, **sections):
-    experiment = {"src": "en", "trg": "de", **dict(experiment)}
-    config = TrainingConfig.from_mapping(
-        {"experiment": experiment, "datasets": datasets, **sections}
-    )
-    return api.graph(config, target=target, offline=True).tasks
-
-
-def kinds(*arguments, **options):
-    return {task.kind for task in graph(*arguments, **options).values()}
-
-
-def model(kind, mode="use"):
-    return {"pretrained-models": {f"train-{kind}": {"urls": [f"{SITE}/model"], "mode": mode}}}
-
-
-def words(task):
-    return task.task["payload"]["command"][0]
-
-
-def rerun(before, after):
-    known = {task.attributes["digest"] for task in before.values()}
-    return {task.kind for task in after.values() if task.attributes["digest"] not in known}
 
 
 def test_the_graph_holds_only_what_the_config_asks_for():
