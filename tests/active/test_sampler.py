@@ -59,7 +59,7 @@ def pretrained(make_job, tmp_path_factory):
     words = sorted({f"▁{word}" for sentence in SENTENCES for word in sentence.split()})
     forced = json.dumps(["<mask>", "<hole>", *words])
     wanted = VocabularySettings(spm_vocab_size=60, spm_forced_tokens=forced)
-    build_vocabulary(devset, "en", "de", wanted, folder)
+    build_vocabulary(corpus, "en", "de", wanted, folder)
     options = toy.LEARNED | {"after": "200u", "valid-freq": 200}
     job = make_job(options, corpus=corpus, devset=devset, vocabulary=folder)
     train(job)
