@@ -57,13 +57,14 @@ def _import_provider(task: Task, dataset: Dataset, training: TrainingConfig) -> 
 
 
 def _import_files(task: Task, dataset: Dataset, languages: list[str]) -> None:
-    locations = map(dataset.side, languages[:1] if dataset.table else languages)
+    table = dataset.pair_table if len(languages) == 2 else dataset.table
+    locations = map(dataset.side, languages[:1] if table else languages)
     sides = dict(zip(("source", "target"), locations, strict=False))
     for side, location in sides.items():
         _mount(task, side, location)
     task["step"] = {
         "name": "import-files",
-        "options": {"format": dataset.table} if dataset.table else {},
+        "options": {"format": table} if table else {},
         "reporting": {f"{side}-name": location for side, location in sides.items()},
     }
 

@@ -4,22 +4,26 @@ import importlib.metadata
 import re
 import struct
 from collections.abc import Container, Iterator, Mapping
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
 import polib
 
+from mtgraph.pipeline.io.characters import decode
 from mtgraph.pipeline.io.corpus import Pair
 from mtgraph.pipeline.io.logs import log
-from mtgraph.pipeline.spec import catalogs
-from mtgraph.pipeline.spec.encoding import detect_encoding
+from mtgraph.pipeline.spec import catalogs, reading
 from mtgraph.pipeline.spec.errors import MtgraphError
+
+# A catalog is read whole.
+MAX_CATALOG_BYTES = 256 << 20
 
 # A message's context, its msgid and its plural form.
 Key = tuple[str, str, int]
 
 # Zope and Plone use keys as msgids, and keep the English in a comment.
 _DEFAULT_COMMENT = re.compile(r'Default:\s*"(.*)"', re.DOTALL)
-_CODE = re.compile(r"[a-z]{2,3}([-_@]\w+)*")
+_CODE = re.compile(r"[a-z]{2,3}([-_@][^\W_]+)*", re.IGNORECASE)
+_CHARSET = re.compile(rb"content-type:[^\n]{0,80}charset= *([\w.:-]+)", re.IGNORECASE)
 _KEY = re.compile(r"[a-z0-9]+(_[A-Za-z0-9-]+)+")
 
 
@@ -75,7 +79,8 @@ def catalog_texts(files: Mapping[str, Path], language: str, origin: str) -> Iter
 
 def _is_compiled_copy(name: str, names: Container[str]) -> bool:
     """A .mo is compiled from the .po beside it, and has lost the comments."""
-    return name.endswith(".mo") and str(PurePosixPath(name).with_suffix(".po")) in names
+    sources = (name[:-3] + suffix for suffix in (".po", ".PO"))
+    return name.lower().endswith(".mo") and any(source in names for source in sources)
 
 
 def _messages(
@@ -91,7 +96,7 @@ def _messages(
         if _is_compiled_copy(name, names):
             continue
         catalog = _read(files[name], f"{origin}: {name}")
-        stated = catalog.metadata.get("Language", "")
+        stated = _language(catalog)
         if _CODE.fullmatch(stated) and not catalogs.same_language(stated, language):
             log.warning(f"{origin}: passing over {name}, whose header says `Language: {stated}`.")
             continue
@@ -101,32 +106,50 @@ def _messages(
 
 
 def _by_header(files: Mapping[str, Path], language: str, origin: str) -> list[str]:
-    headers = {
-        name: _read(path, f"{origin}: {name}").metadata.get("Language", "")
-        for name, path in sorted(files.items())
-    }
+    headers = {name: _language(_read(files[name], f"{origin}: {name}")) for name in sorted(files)}
     chosen = catalogs.matching_locales(language, headers.values())
     return [name for name, locale in headers.items() if locale in chosen]
 
 
+def _language(catalog: polib.POFile | polib.MOFile) -> str:
+    return next((code for key, code in catalog.metadata.items() if key.lower() == "language"), "")
+
+
 def _read(path: Path, name: str) -> polib.POFile | polib.MOFile:
+    if path.stat().st_size > MAX_CATALOG_BYTES:
+        raise MtgraphError(f"{name} is over {MAX_CATALOG_BYTES >> 20} MiB. Split it with msggrep.")
+    content = path.read_bytes()
     try:
         if path.suffix.lower() == ".mo":
+            _check_tables(content)
             return polib.mofile(str(path))
-        content = path.read_bytes()
-        # What the bytes are outranks the header's charset, which is often stale.
-        try:
-            text = content.decode(detect_encoding(content))
-        except UnicodeDecodeError:
-            return polib.pofile(str(path))
+        text = "".join(decode(iter([content]), name, _charset(content)))
         # polib splits text at every kind of Unicode line break, so only the real ones may stay.
-        text = re.sub("[\v\f\x1c-\x1e\x85\u2028\u2029]", " ", text)
-        return polib.pofile(f"\n{text}", encoding="utf-8")
-    except (OSError, ValueError, IndexError, struct.error) as error:
+        text = re.sub("[\v\f\x1a\x1c-\x1e\x85\u2028\u2029]", " ", text).replace("\ufeff", "")
+        # The line end keeps polib from taking the text for a file's name.
+        return polib.pofile(f"{text}\n", encoding="utf-8")
+    except (AttributeError, LookupError, OSError, TypeError, ValueError, struct.error) as error:
         cause = str(error).replace(str(path), "").replace("  ", " ")
         raise MtgraphError(
             f"{name} is not a readable gettext catalog: {cause}. Check it with `msgfmt -c`."
         ) from None
+
+
+def _charset(content: bytes) -> str | None:
+    try:
+        return reading.encoding(found[1].decode()) if (found := _CHARSET.search(content)) else None
+    except ValueError:  # A template says CHARSET.
+        return None
+
+
+def _check_tables(content: bytes) -> None:
+    """Entries that share their bytes could make a small .mo file any size in memory."""
+    order = ">" if content.startswith(b"\x95") else "<"
+    count, *starts = struct.unpack_from(f"{order}3I", content, 8)
+    for start in starts:
+        table = struct.iter_unpack(f"{order}2I", content[start : start + 8 * count])
+        if sum(length for length, _ in table) > 10 * len(content):
+            raise ValueError("its messages are longer than the file")
 
 
 def _forms(entry: polib.POEntry | polib.MOEntry) -> Iterator[tuple[Key, str, str]]:

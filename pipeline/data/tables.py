@@ -1,93 +1,108 @@
-"""Corpora whose sides share one file: tab-separated values and JSON Lines."""
+"""Corpora whose sides share one file: TSV, CSV and JSON Lines."""
 
-import functools
 import itertools
 import json
+import operator
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from typing import Any
 
-from mtgraph.pipeline.data import locales
+from mtgraph.pipeline.data import drafts, headings, quoting, table_layout
 from mtgraph.pipeline.data.importing import Import, Row
+from mtgraph.pipeline.io.lines import look_ahead
 from mtgraph.pipeline.io.logs import log
+from mtgraph.pipeline.spec.documents import load_json
 from mtgraph.pipeline.spec.errors import MtgraphError
+from mtgraph.pipeline.spec.reading import advice
 
-_PAIR_LABELS = (
-    ("source", "target"),
-    ("src", "trg"),
-    ("src", "tgt"),
-    ("source", "translation"),
-    ("source", "reference"),
-    ("original", "translation"),
-)
-_NO_SENTENCE = re.compile(r"[-+]?[\d.,]+(e[-+]?\d+)?|https?://\S+")
-_QUOTED_ROW = re.compile(r'"[^\t]*"(\t"[^\t]*")+')
-_HEAD_LINES = 20
-# Spreadsheets put a title above the header.
-_HEADER_WITHIN = 5
 _LINE_END = re.compile(r"\r?\n")
 
 
-@functools.lru_cache(maxsize=256)
-def _labelled(labels: tuple[str, ...], languages: tuple[str, ...]) -> tuple[int, ...] | None:
-    """Where each language stands among a header's or a record's labels."""
-    folded = [label.strip().strip('"').casefold() for label in labels]
-    by_language = locales.assign(languages, folded)
-    for names in (by_language, *(_PAIR_LABELS if len(languages) == 2 else [["text"]])):
-        if all(name in folded for name in names):
-            return tuple(folded.index(str(name)) for name in names)
-    return None
+def tsv_rows(lines: Iterable[str], job: Import, stated: str = "tsv") -> Iterator[Row]:
+    """One row for each line. `stated` is tsv or csv, which the content may contradict."""
+    before = job.settings.lines_to_skip(0)
+    head, lines = look_ahead(itertools.islice(lines, before, None), table_layout.HEAD_LINES)
+    if head and (delimiter := table_layout.declared_delimiter(head[0])):
+        before, lines = before + 1, itertools.islice(lines, 1, None)
+    else:
+        delimiter = table_layout.find_delimiter(head, before, job, stated)
+    has_states = any(table_layout.state_column(line.split(delimiter)) for line in head[:1])
+    records = _records(lines, delimiter, before, job, stated, has_states)
+    first: list[list[str] | None] = []
+    while not (rows := table_layout.filled_rows(first, before)):
+        before += len(first)
+        if not (first := list(itertools.islice(records, max(1, len(head))))):
+            return
+    layout = table_layout.find_layout(rows, job)
+    yield from itertools.repeat((), layout.start)
+    yield from _sides(itertools.chain(first[layout.start - before :], records), layout, job)
 
 
-def tsv_rows(lines: Iterable[str], job: Import) -> Iterator[Row]:
-    """A tab always ends a field, and a quote is only ever text."""
-    lines = iter(lines)
-    head = list(itertools.islice(lines, _HEAD_LINES))
-    start, width, (source, target) = _layout(head, job)
-    _warn_of_quoting(head[start:], job.name)
-    yield from [()] * start
+def _records(
+    lines: Iterator[str], delimiter: str, before: int, job: Import, stated: str, has_states: bool
+) -> Iterator[list[str] | None]:
+    """Quotes enclose fields in CSV. In TSV, the lines from the first quote on decide."""
+    quoted = job.settings.quoting
+    if quoted is None and (delimiter in ",;" or (stated == "csv" and delimiter != "\t")):
+        quoted = True
+    if quoted is None:
+        for number, line in enumerate(lines, before + 1):
+            if '"' not in line:
+                yield line.split(delimiter)
+                continue
+            sample, lines = look_ahead(itertools.chain([line], lines), quoting.SAMPLE)
+            # A file with states is one that translators fill in, most likely in a spreadsheet.
+            quoted, doubt = quoting.judge(sample, delimiter, 1 if has_states else 3)
+            if doubt is not None:
+                log.warning(
+                    f"{job.name}, line {number + doubt}: has a field in quotes, which are kept as "
+                    f"text. To say which they are, {advice('quoting: true', 'quoting: false')}."
+                )
+            break
+    if quoted:
+        yield from quoting.split_quoted(lines, delimiter)
+    else:
+        yield from map(operator.methodcaller("split", delimiter), lines)
+
+
+def _sides(
+    records: Iterable[list[str] | None], layout: table_layout.Layout, job: Import
+) -> Iterator[Row]:
+    width, last, header = layout.width, max(layout.columns), list(layout.header)
+    source, target, mono = layout.columns[0], layout.columns[-1], job.mono
+    state = None if mono else layout.state
     uneven = first_uneven = fitting = 0
-    for number, line in enumerate(itertools.chain(head[start:], lines), start + 1):
-        fields = line.split("\t")
-        if len(fields) == width or _fits(fields, width, max(source, target)):
-            fitting += 1
-            yield fields[source], fields[target]
-        elif not line.strip():
-            yield "", ""
-        else:
-            # A tab within a sentence, or a line break, has moved the fields.
-            uneven, first_uneven = uneven + 1, first_uneven or number
-            job.statistics.drop("columns", (line,))
+    for number, fields in enumerate(records, layout.start + 1):
+        # Joining files leaves their headers among the rows.
+        if fields is None or fields == header:
             yield ()
+        elif state is not None and _is_unfinished(fields, target, state, job):
+            job.statistics.drop(drafts.REASON, tuple(fields[source : source + 1]))
+            yield ()
+        elif len(fields) == width or _fits(fields, width, last):
+            fitting += 1
+            yield (fields[source],) if mono else (fields[source], fields[target])
+        elif not "".join(fields).strip():
+            yield ("",) * len(job.languages)
+        else:
+            # A delimiter within a sentence, or a line break, has moved the fields.
+            uneven, first_uneven = uneven + 1, first_uneven or number
+            job.statistics.drop("columns", ("\t".join(fields),))
+            yield ()
+    drafts.report(job, "rows")
     if uneven:
         cause = f"{job.name}, line {first_uneven}: does not have the first row's {width} fields"
         if uneven > fitting:
-            raise MtgraphError(f"{cause}, nor do most rows. Give every row the same columns.")
+            raise MtgraphError(
+                f"{cause}, nor do most rows. Give every row the same columns, or "
+                f"{advice('skip-lines', 'delimiter', 'quoting')}."
+            )
         log.warning(f"{cause}. Rows dropped for that: {uneven:,}.")
 
 
-def _layout(head: list[str], job: Import) -> tuple[int, int, tuple[int, ...]]:
-    """How many lines precede the text, how many fields a row has, and which hold the sides."""
-    rows = [(number, line.split("\t")) for number, line in enumerate(head, 1) if line.strip()]
-    for number, fields in rows[:_HEADER_WITHIN]:
-        if columns := _labelled(tuple(fields), job.languages):
-            if number > rows[0][0]:
-                log.warning(f"{job.name}, line {number}: names the columns. Reading from there on.")
-            return number, len(fields), columns
-    if not rows:
-        return 0, 2, (0, 1)
-    number, fields = rows[0]
-    _check_first_row(fields, f"{job.name}, line {number}", job.languages)
-    return 0, len(fields), (0, 1)
-
-
-def _warn_of_quoting(lines: list[str], name: str) -> None:
-    quoted = [bool(_QUOTED_ROW.fullmatch(line)) for line in lines if line.strip()]
-    if len(quoted) > 1 and all(quoted):
-        log.warning(
-            f"{name}: its first rows have every field in quotes, which are kept as text. "
-            "If they are not, export it without quoting."
-        )
+def _is_unfinished(fields: list[str], target: int, state: int, job: Import) -> bool:
+    translation, stated = ("".join(fields[index : index + 1]) for index in (target, state))
+    return bool("".join(fields).strip()) and drafts.is_unfinished(translation, stated, job)
 
 
 def _fits(fields: list[str], width: int, last_read: int) -> bool:
@@ -95,35 +110,19 @@ def _fits(fields: list[str], width: int, last_read: int) -> bool:
     return len(fields) > last_read and not "".join(fields[width:]).strip()
 
 
-def _check_first_row(fields: list[str], where: str, languages: Sequence[str]) -> None:
-    filled = len("\t".join(fields).rstrip().split("\t"))
-    header = f"a first row that names the columns, with {' and '.join(languages)} among them"
-    if len(fields) < 2:
-        raise MtgraphError(
-            f"{where}: holds no tab. Each row must be a source, a tab and a target, with no title "
-            "above them. Commas and semicolons do not separate fields."
-        )
-    if filled > 2:
-        if any(_NO_SENTENCE.fullmatch(field.strip()) for field in fields[:2]):
-            raise MtgraphError(
-                f"{where}: has {filled} fields, and the first two are not both text. Add {header}."
-            )
-        log.warning(
-            f"{where}: has {filled} fields. Reading the first two; for others, add {header}."
-        )
-
-
-def json_records(lines: Iterable[str], name: str) -> Iterator[dict[str, Any] | None]:
+def json_records(
+    lines: Iterable[str], name: str, before: int = 0
+) -> Iterator[dict[str, Any] | None]:
     """One for each line, and None for a blank one."""
-    for number, line in enumerate(lines, 1):
+    for number, line in enumerate(lines, before + 1):
         # Joining files leaves their byte-order marks at the starts of lines.
-        if not (line := line.lstrip("\ufeff \t")):
+        if not (line := line.lstrip("\ufeff \t\r\xa0\x1a")):
             yield None
             continue
         try:
-            record, cause = json.loads(line, strict=False), "it is not an object"
-        except (ValueError, RecursionError) as error:
-            record, cause = None, getattr(error, "msg", "it is too large or too deeply nested")
+            record, cause = load_json(line, strict=False), "it is not an object"
+        except ValueError as error:
+            record, cause = None, getattr(error, "msg", str(error).partition(":")[0])
         if not isinstance(record, dict):
             raise MtgraphError(
                 f"{name}, line {number}: not a JSON record ({cause}). JSON Lines holds one whole "
@@ -135,31 +134,60 @@ def json_records(lines: Iterable[str], name: str) -> Iterator[dict[str, Any] | N
 def jsonl_rows(lines: Iterable[str], job: Import) -> Iterator[Row]:
     lacking = first_lacking = found = 0
     first_keys: list[str] = []
-    for number, record in enumerate(json_records(lines, job.name), 1):
+    before, wanted = job.settings.lines_to_skip(0), job.settings.columns
+    records = json_records(itertools.islice(lines, before, None), job.name, before)
+    for number, record in enumerate(records, before + 1):
+        if number == before + 1:
+            yield from itertools.repeat((), before)
         if record is None:
             yield ()
             continue
-        if isinstance(record.get("translation"), dict):
-            record = record["translation"]
-        values = list(record.values())
-        texts = [values[index] for index in _labelled(tuple(record), job.languages) or ()]
-        if texts and all(isinstance(text, str) for text in texts):
+        texts = [_under(record, key) for key in wanted] or _labelled(record, job.languages)
+        if len(texts) == len(job.languages) and all(isinstance(text, str) for text in texts):
             found += 1
             yield from document_rows(texts[0]) if job.mono else [tuple(texts)]
         else:
             if not lacking:
-                first_lacking, first_keys = number, list(record)
+                first_lacking, first_keys = number, _keys(record)
             lacking += 1
             job.statistics.drop("no-text", (json.dumps(record, ensure_ascii=False),))
             yield ()
     if lacking:
-        cause = (
-            f"{job.name}, line {first_lacking}: has no text under {' and '.join(job.languages)}, "
-            f"or under {'text' if job.mono else 'source and target'}"
-        )
+        keys = " and ".join(wanted or job.languages)
+        if not wanted:
+            keys += f", or under {'text' if job.mono else 'source and target'}"
+        cause = f"{job.name}, line {first_lacking}: has no text under {keys}"
         if not found:
-            raise MtgraphError(f"{cause}. Its keys are: {', '.join(first_keys)}. Rename them.")
+            remedy = advice("columns: [KEY]" if job.mono else "columns: [SOURCE, TARGET]")
+            raise MtgraphError(
+                f"{cause}. Its keys are: {', '.join(first_keys[:30])}. To choose, {remedy}."
+            )
         log.warning(f"{cause}. Records dropped for that: {lacking:,}.")
+
+
+def _keys(record: dict[str, Any]) -> list[str]:
+    inner = {key: value if isinstance(value, dict) else () for key, value in record.items()}
+    return [name for key in record for name in [f"{key}.{each}" for each in inner[key]] or [key]]
+
+
+def _labelled(record: dict[str, Any], languages: tuple[str, ...]) -> list[Any]:
+    if isinstance(inner := _under(record, "translation"), dict):
+        record = inner
+    values = list(record.values())
+    return [values[index] for index in headings.find_sides(tuple(record), languages) or ()]
+
+
+def _under(record: Any, key: str) -> Any:
+    """In any letter case. A dot reaches into a nested record."""
+    if not isinstance(record, dict):
+        return None
+    if key in record:
+        return record[key]
+    for name, value in record.items():
+        if name.casefold() == key.casefold():
+            return value
+    outer, dot, inner = key.partition(".")
+    return _under(_under(record, outer), inner) if dot else None
 
 
 def document_rows(text: str) -> Iterable[Row]:

@@ -9,7 +9,7 @@ from typing import TypeVar
 import zstandard
 
 from mtgraph.pipeline.io.files import atomic_writer
-from mtgraph.pipeline.io.lines import read_lines
+from mtgraph.pipeline.io.lines import read_lines, to_segment
 from mtgraph.pipeline.spec.artifacts import CORPUS, corpus_files
 from mtgraph.pipeline.spec.errors import MtgraphError
 
@@ -27,6 +27,12 @@ _ONE_LINE_EACH = (
 )
 
 
+class UnequalSides(MtgraphError):
+    def __init__(self, names: Sequence[object], counts: Sequence[int]) -> None:
+        self.counts = f"{names[0]} has {counts[0]:,} lines and {names[1]} has {counts[1]:,}."
+        super().__init__(f"{self.counts} {_ONE_LINE_EACH}")
+
+
 def pair_files(folder: Path, src: str, trg: str, stem: str = CORPUS) -> PairFiles:
     source, target = corpus_files(stem, src, trg)
     return folder / source, folder / target
@@ -35,26 +41,27 @@ def pair_files(folder: Path, src: str, trg: str, stem: str = CORPUS) -> PairFile
 def read_pairs(
     files: PairFiles, names: tuple[str, str] | None = None, *, vet: bool = False
 ) -> Iterator[Pair]:
+    names = names or (str(files[0]), str(files[1]))
+    sides = [read_lines(path, name, vet=vet) for path, name in zip(files, names, strict=True)]
+    return pair_lines(sides, names)
+
+
+def pair_lines(sides: Sequence[Iterable[str]], names: Sequence[str]) -> Iterator[Pair]:
     """Stream both sides. One that runs out early is an error, unless only blank lines remain.
 
     Even those are an error after a line that is blank on one side, which may have shifted it.
     """
-    names = names or (str(files[0]), str(files[1]))
-    sides = [read_lines(path, name, vet=vet) for path, name in zip(files, names, strict=True)]
     paired, surplus, suspect = 0, [0, 0], False
     for source, target in itertools.zip_longest(*sides):
         if source is None or target is None:
             surplus[source is None] += 1
-            suspect = suspect or bool((source or target or "").strip())
+            suspect = suspect or bool(to_segment(source or target or ""))
         else:
             paired += 1
             suspect = suspect or bool(source.strip()) != bool(target.strip())
             yield source, target
     if suspect and any(surplus):
-        raise MtgraphError(
-            f"{names[0]} has {paired + surplus[0]:,} lines and {names[1]} has "
-            f"{paired + surplus[1]:,}. {_ONE_LINE_EACH}"
-        )
+        raise UnequalSides(names, [paired + extra for extra in surplus])
 
 
 def read_columns(files: Sequence[Path], size: int = _BLOCK) -> Iterator[Columns]:

@@ -4,21 +4,21 @@ A line ends at LF or CRLF, or at CR in a file with no LF at all. Nothing else en
 that are not UTF-8 stay in their line as lone surrogates: see `is_damaged`.
 """
 
-import codecs
 import itertools
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from io import BufferedIOBase
 from pathlib import Path
 
-from mtgraph.pipeline.io.compression import peek, read_chunks
-from mtgraph.pipeline.spec.encoding import detect_encoding
+from mtgraph.pipeline.io.characters import decode
+from mtgraph.pipeline.io.compression import read_chunks
 from mtgraph.pipeline.spec.errors import MtgraphError
 
 MAX_LINE_CHARACTERS = 16_000_000
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029]+")
+_COLOUR = re.compile("\x1b\\[[0-9;]*m")
 _NOT_A_CORPUS = {
     "a web page or a server's error message": re.compile(
         r"\s*(<\?xml[^>]*>\s*)?(<!--.*?-->\s*)?<(!doctype html|html[\s>]|head>|error>\s*<code>)"
@@ -26,7 +26,13 @@ _NOT_A_CORPUS = {
         re.IGNORECASE | re.DOTALL,
     ),
     "a Git LFS pointer": re.compile(r"version https://git-lfs"),
-    "a zip archive or an office document": re.compile("PK\x03\x04"),
+    "a zip archive or an office document": re.compile(
+        "PK\x03\x04|.{1,2}\x11.{1,3}\x1a|\\{\\\\rtf1|%PDF-1"
+    ),
+    "a Parquet table": re.compile("PAR1\x15"),
+    "a translation memory or XLIFF under another name": re.compile(
+        r"\s*(<[?!][^>]*>\s*)*<(tmx|xliff)[\s>]"
+    ),
     "a tar archive": re.compile(".{150,257}\0ustar", re.DOTALL),
     "binary data": re.compile("[^\0]{0,1000}\0\0\0\0"),
 }
@@ -43,20 +49,8 @@ def repair(line: str) -> str:
 def to_segment(text: str) -> str:
     """`text` with nothing in it that any other tool could take for a line or field break."""
     if not text.isprintable():
-        text = _CONTROL.sub(" ", text).replace("\ufeff", "")
+        text = _CONTROL.sub(" ", _COLOUR.sub("", text)).replace("\ufeff", "")
     return text.strip()
-
-
-def _decode(chunks: Iterator[bytes], name: str) -> Iterator[str]:
-    head, chunks = peek(chunks, 512)
-    encoding = detect_encoding(head)
-    errors = "surrogateescape" if encoding.startswith("utf-8") else "surrogatepass"
-    try:
-        yield from codecs.iterdecode(chunks, encoding, errors)
-    except UnicodeError:
-        raise MtgraphError(
-            f"{name}: the {encoding.upper()} text is cut off or damaged. Save it again as UTF-8."
-        ) from None
 
 
 def _refuse_other_content(texts: Iterator[str], name: str) -> Iterator[str]:
@@ -80,6 +74,7 @@ def _split(texts: Iterator[str], name: str) -> Iterator[list[str]]:
                     "Convert the file to one kind of line end."
                 )
             ending = "\n"
+        carried = len(pending)
         pending += text
         if not ending and len(pending) > MAX_LINE_CHARACTERS:
             ending = "\r"
@@ -87,28 +82,50 @@ def _split(texts: Iterator[str], name: str) -> Iterator[list[str]]:
             has_returns = "\r" in pending
             *lines, pending = pending.split(ending)
             count += len(lines)
+            if len(text) + carried > MAX_LINE_CHARACTERS:
+                _check_lengths(lines, count - len(lines), name)
             yield [line.removesuffix("\r") for line in lines] if has_returns else lines
-        if len(pending) > MAX_LINE_CHARACTERS:
-            raise MtgraphError(
-                f"{name}, line {count + 1}: longer than {MAX_LINE_CHARACTERS:,} characters. "
-                "Give a text file with one sentence a line."
-            )
+        _check_lengths([pending], count, name)
     if pending:
         pending = pending.removesuffix("\r")
         yield [pending] if ending else pending.split("\r")
 
 
-def read_blocks(stream: BufferedIOBase, name: str, *, vet: bool = False) -> Iterator[list[str]]:
+def _check_lengths(lines: list[str], before: int, name: str) -> None:
+    for number, line in enumerate(lines, before + 1):
+        if len(line) > MAX_LINE_CHARACTERS:
+            raise MtgraphError(
+                f"{name}, line {number}: longer than {MAX_LINE_CHARACTERS:,} characters. "
+                "Give a text file with one sentence a line."
+            )
+
+
+def read_blocks(
+    stream: BufferedIOBase, name: str, *, vet: bool = False, encoding: str | None = None
+) -> Iterator[list[str]]:
     """The lines of a stream, in lists, as soon as they arrive.
 
-    `vet` refuses what is plainly no corpus, such as a saved error page.
+    `vet` refuses what is plainly no corpus, such as a saved error page or a compression bomb.
+    `encoding` applies if the text is not Unicode.
     """
-    texts = _decode(read_chunks(stream, name), name)
+    texts = decode(read_chunks(stream, name, limited=vet), name, encoding)
     return _split(_refuse_other_content(texts, name) if vet else texts, name)
 
 
-def read_lines(path: Path, name: str | None = None, *, vet: bool = False) -> Iterator[str]:
+def read_lines(
+    path: Path, name: str | None = None, *, vet: bool = False, encoding: str | None = None
+) -> Iterator[str]:
     """The lines of a file. Messages call it `name`."""
     with path.open("rb") as stream:
-        for block in read_blocks(stream, name or str(path), vet=vet):
+        for block in read_blocks(stream, name or str(path), vet=vet, encoding=encoding):
             yield from block
+
+
+def look_ahead(lines: Iterable[str], count: int) -> tuple[list[str], Iterator[str]]:
+    """The first lines, fewer if they are very long, and all of the lines."""
+    head, size, rest = [], 0, iter(lines)
+    for line in itertools.islice(rest, count):
+        head.append(line)
+        if (size := size + len(line)) > MAX_LINE_CHARACTERS:
+            break
+    return head, itertools.chain(head, rest)

@@ -1,5 +1,6 @@
 """Which gettext catalogs hold a language, and the packages that the demo reads."""
 
+import itertools
 import re
 from collections.abc import Iterable
 from pathlib import PurePosixPath
@@ -48,8 +49,9 @@ def path_locales(name: str) -> list[str]:
     """The parts of a catalog's relative path that could name its locale."""
     path = PurePosixPath(name)
     folders = list(path.parts[:-1])
-    if "LC_MESSAGES" in folders[1:]:
-        return [folders[folders.index("LC_MESSAGES", 1) - 1]]
+    for locale, folder in itertools.pairwise(folders):
+        if folder.upper() == "LC_MESSAGES":
+            return [locale]
     return [*folders[-1:], path.stem.rpartition(".")[2]]
 
 

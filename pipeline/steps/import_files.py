@@ -1,10 +1,10 @@
-"""Import two line-aligned files, one TSV, TMX or JSON Lines file, or monolingual text."""
+"""Import two line-aligned files, one file that holds both sides, or monolingual text."""
 
 import argparse
 from pathlib import Path
 
 from mtgraph.pipeline.data.importing import Import
-from mtgraph.pipeline.io.corpus import read_pairs
+from mtgraph.pipeline.data.plain import import_plain
 from mtgraph.pipeline.io.lines import read_lines
 from mtgraph.pipeline.spec.errors import UsageError
 from mtgraph.pipeline.spec.reading import ReadingSettings
@@ -24,16 +24,16 @@ def add_options(parser: argparse.ArgumentParser) -> None:
 
 def run(options: argparse.Namespace) -> None:
     name, output = options.source_name or str(options.source), options.output
-    job = Import(name, options.src, options.trg)
-    if job.mono and (options.target or options.format == "tsv"):
+    job = Import(name, options.src, options.trg, ReadingSettings.from_options(vars(options)))
+    if job.mono and options.target:
         raise UsageError("Text in one language has no second side. Check --src and --trg.")
     if options.format:
         _import_table(job, options.source, options.format, output)
     elif job.mono:
-        job.publish(zip(read_lines(options.source, name, vet=True)), output)
+        import_plain(job, [options.source], [name], output)
     elif options.target:
         names = name, options.target_name or str(options.target)
-        job.publish(read_pairs((options.source, options.target), names, vet=True), output, names)
+        import_plain(job, [options.source, options.target], names, output)
     else:
         raise UsageError("Two languages need --target or --format.")
 
@@ -42,10 +42,14 @@ def _import_table(job: Import, path: Path, stated: str, output: Path) -> None:
     # Imported here, since plain files need no language data.
     from mtgraph.pipeline.data.tables import jsonl_rows, tsv_rows
     from mtgraph.pipeline.data.tmx import tmx_rows
+    from mtgraph.pipeline.data.xliff import xliff_rows
 
+    lines = read_lines(path, job.name, vet=True, encoding=job.settings.encoding_of(0))
     if stated == "tmx":
         job.publish(tmx_rows(path, job), output, place="unit")
+    elif stated == "xliff":
+        job.publish(xliff_rows(path, job), output, place="segment")
+    elif stated == "jsonl":
+        job.publish(jsonl_rows(lines, job), output, place="text line" if job.mono else "line")
     else:
-        rows = tsv_rows if stated == "tsv" else jsonl_rows
-        lines = read_lines(path, job.name, vet=True)
-        job.publish(rows(lines, job), output, place="text line" if job.mono else "line")
+        job.publish(tsv_rows(lines, job, stated), output)

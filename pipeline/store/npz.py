@@ -1,9 +1,9 @@
 """Marian's npz container: float arrays, and text in arrays named `special:...`."""
 
 import io
-import json
+import math
+import tokenize
 import zipfile
-import zlib
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -11,7 +11,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from mtgraph.pipeline.io.archives import open_zip
 from mtgraph.pipeline.io.files import atomic_writer
+from mtgraph.pipeline.spec.documents import load_json
 from mtgraph.pipeline.spec.errors import MtgraphError
 from mtgraph.pipeline.spec.manifest import check_format
 
@@ -19,6 +21,9 @@ Array = NDArray[Any]
 
 # What only mtgraph needs. Marian skips arrays whose names start with "special:".
 OWN_RECORD = "special:mtgraph.json"
+
+# An array's header is a Python literal.
+_BAD_HEADER = (OverflowError, SyntaxError, TypeError, ValueError, tokenize.TokenError)
 
 
 def text_array(text: str) -> Array:
@@ -34,7 +39,10 @@ def pop_own_record(arrays: dict[str, Array], supported: int, path: Path) -> dict
     """None for a file that Marian wrote."""
     if OWN_RECORD not in arrays:
         return None
-    record = json.loads(array_text(arrays.pop(OWN_RECORD)))
+    try:
+        record = dict(load_json(array_text(arrays.pop(OWN_RECORD))))
+    except (TypeError, ValueError):
+        raise MtgraphError(f"{path}: {OWN_RECORD} is damaged. Copy the model again.") from None
     check_format(record.get("format"), supported, path)
     return record
 
@@ -42,17 +50,28 @@ def pop_own_record(arrays: dict[str, Array], supported: int, path: Path) -> dict
 def read_arrays(path: Path, content: bytes | None = None) -> dict[str, Array]:
     """Given the file's `content`, `path` only names it in messages."""
     try:
-        with zipfile.ZipFile(path if content is None else io.BytesIO(content)) as archive:
+        with open_zip(path if content is None else io.BytesIO(content), path) as archive:
             return {
-                name.removesuffix(".npy"): np.lib.format.read_array(
-                    archive.open(name), allow_pickle=False
-                )
-                for name in archive.namelist()
+                entry.filename.removesuffix(".npy"): _read_array(archive, entry)
+                for entry in archive.infolist()
             }
-    except (EOFError, ValueError, NotImplementedError, zipfile.BadZipFile, zlib.error) as error:
+    except (*_BAD_HEADER, zipfile.BadZipFile) as error:
         raise MtgraphError(
             f"{path} is not a whole npz file of plain arrays ({error}). Copy the model again."
         ) from None
+
+
+def _read_array(archive: zipfile.ZipFile, entry: zipfile.ZipInfo) -> Array:
+    with archive.open(entry) as member:
+        # NumPy sets aside as much memory as the header asks for.
+        if np.lib.format.read_magic(member) == (1, 0):
+            shape, _, kind = np.lib.format.read_array_header_1_0(member)
+        else:
+            shape, _, kind = np.lib.format.read_array_header_2_0(member)
+        if not 0 <= math.prod(shape) * max(1, kind.itemsize) <= entry.file_size:
+            raise ValueError(f"{entry.filename} is smaller than its shape")
+        member.seek(0)
+        return np.lib.format.read_array(member, allow_pickle=False)
 
 
 def write_arrays(path: Path, arrays: Mapping[str, Array]) -> None:

@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 
+from mtgraph.pipeline.io.archives import open_zip
 from mtgraph.pipeline.store.npz import Array
 
 _INDEX = "/data.pkl"
@@ -33,7 +34,7 @@ class _Node:
 def read_tensors(path: Path, key: str) -> dict[str, Array]:
     """The float tensors in the mapping under `key`. Raises ValueError for any other file."""
     try:
-        with zipfile.ZipFile(path) as archive:
+        with open_zip(path, path) as archive:
             (index,) = (name for name in archive.namelist() if name.endswith(_INDEX))
             entries = _parse(archive.read(index)).entries[key].entries
             return {
@@ -41,7 +42,7 @@ def read_tensors(path: Path, key: str) -> dict[str, Array]:
                 for name, node in entries.items()
                 if _is_float_tensor(node)
             }
-    except (AttributeError, LookupError, TypeError, zipfile.BadZipFile) as error:
+    except (AttributeError, LookupError, OverflowError, TypeError, zipfile.BadZipFile) as error:
         raise ValueError(error) from None
 
 
@@ -55,6 +56,8 @@ def _array(
 ) -> Array:
     _, kind, name, *_ = storage.parts[0].parts
     values = np.frombuffer(archive.read(f"{folder}/data/{name}"), _STORAGES[kind])
+    if not all(isinstance(number, int) for number in (offset, *size.parts, *steps.parts)):
+        raise ValueError("a tensor's shape is not made of numbers")
     if math.prod(size.parts) > len(values):
         raise ValueError("a tensor is larger than its storage")
     # This constructor checks that the view stays inside the buffer.

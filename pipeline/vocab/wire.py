@@ -6,7 +6,12 @@ sentencepiece's generated classes accept only the newest protobuf runtime, which
 import struct
 from collections.abc import Iterator
 
+from mtgraph.pipeline.spec.errors import MtgraphError
+
 _VARINT, _FIXED_64, _SIZED, _FIXED_32 = 0, 1, 2, 5
+_FIXED_SIZES = {_FIXED_64: 8, _FIXED_32: 4}
+_LONGEST_VARINT = 10
+_DAMAGED = "A SentencePiece model is damaged. Copy the model's .spm files again."
 
 # Field numbers and piece types in sentencepiece_model.proto.
 PIECES = 1
@@ -15,7 +20,7 @@ NORMAL, UNKNOWN, CONTROL, USER_DEFINED, UNUSED = range(1, 6)
 
 
 def fields(message: bytes) -> Iterator[tuple[int, bytes]]:
-    """Each field's number and payload, in a message that is known to be valid."""
+    """Each field's number and payload."""
     position = 0
     while position < len(message):
         key, start = _read_varint(message, position)
@@ -25,7 +30,9 @@ def fields(message: bytes) -> Iterator[tuple[int, bytes]]:
             size, start = _read_varint(message, start)
             position = start + size
         else:
-            position = start + (8 if key & 7 == _FIXED_64 else 4)
+            position = start + _FIXED_SIZES.get(key & 7, len(message))
+        if position > len(message):
+            raise MtgraphError(_DAMAGED)
         yield key >> 3, message[start:position]
 
 
@@ -43,12 +50,12 @@ def piece(text: str, score: float, kind: int) -> bytes:
 
 
 def _read_varint(message: bytes, position: int) -> tuple[int, int]:
-    value = shift = 0
-    while True:
-        byte = message[position]
-        value, shift, position = value | (byte & 0x7F) << shift, shift + 7, position + 1
+    value = 0
+    for count, byte in enumerate(message[position : position + _LONGEST_VARINT]):
+        value |= (byte & 0x7F) << 7 * count
         if byte < 0x80:
-            return value, position
+            return value, position + count + 1
+    raise MtgraphError(_DAMAGED)
 
 
 def _varint(value: int) -> bytes:

@@ -83,11 +83,6 @@ def test_a_tsv_row_whose_fields_have_moved_is_dropped(importer, given_file):
     assert "line 3: does not have" in importer.log and "line 5: not valid" in importer.log
 
 
-def test_quotes_around_every_field_are_kept_with_a_warning(importer, given_file):
-    assert importer.rows(STEP, "en de", **given_file('"a"\t"b"\n' * 2, "tsv"))[0] == ('"a"', '"b"')
-    assert "export it without quoting" in importer.log
-
-
 @needs_shared
 def test_every_row_of_a_real_tsv_with_unclosed_quotes(importer, given_file):
     with tarfile.open(SHARED / "data/mlqe-pe/direct-assessments/en-de-train.tar.gz") as archive:

@@ -41,9 +41,10 @@ def test_a_name_round_trips(name, role, slug, key):
         ("opus_aug-mix_Books/v1", "mono-src", "applies to sentence pairs"),
         ("news-crawl_news.2020", "train", "Move it to mono-src"),
         (HUB, "mono-trg", "takes text in one language"),
-        ("file_a.csv", "train", r"has no \[LANG\]"),
+        ("file_a.en", "train", r"has no \[LANG\]"),
         ("file_a.[LANG].tmx", "train", r"Remove \[LANG\]"),
-        ("file_a.tsv", "mono-src", "holds two languages"),
+        ("file_a.XLSX", "train", "Save the sheet as CSV"),
+        ("file_de.po", "train", "gettext_locale/"),
     ],
 )
 def test_a_bad_name_says_what_to_write(name, role, message):

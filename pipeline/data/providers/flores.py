@@ -10,6 +10,7 @@ from pathlib import Path
 from mtgraph.pipeline.data import locales
 from mtgraph.pipeline.data.importing import Row
 from mtgraph.pipeline.data.providers.request import Request
+from mtgraph.pipeline.io.compression import check_expansion
 from mtgraph.pipeline.io.corpus import read_pairs
 
 _URL = "https://dl.fbaipublicfiles.com/nllb/flores200_dataset.tar.gz"
@@ -33,9 +34,11 @@ def rows(request: Request) -> Iterator[Row]:
 
 def _unpack(request: Request, path: Path) -> dict[str, Path]:
     """The split's files by language code."""
-    split, files = request.dataset, {}
+    split, files, unpacked = request.dataset, {}, 0
     with tarfile.open(path) as archive:
         for member in archive:
+            unpacked += tarfile.BLOCKSIZE + member.size
+            check_expansion(path.stat().st_size, unpacked, _URL)
             match = re.fullmatch(rf"(?:.*/)?{split}/(\w+)\.{split}", member.name)
             if match and member.isfile() and (content := archive.extractfile(member)):
                 files[match[1]] = request.scratch / f"{match[1]}.{split}"

@@ -1,7 +1,6 @@
 """Chosen columns of the file formats that Hugging Face datasets come in."""
 
 import csv
-import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -14,6 +13,7 @@ from mtgraph.pipeline.data.providers.hub_layout import file_format
 from mtgraph.pipeline.data.tables import json_records
 from mtgraph.pipeline.io.compression import read_chunks
 from mtgraph.pipeline.io.lines import MAX_LINE_CHARACTERS, read_lines
+from mtgraph.pipeline.spec.documents import load_json
 from mtgraph.pipeline.spec.errors import MtgraphError
 
 Record = Mapping[str, Any]
@@ -79,4 +79,4 @@ def _json(path: Path, name: str) -> Iterator[Record]:
                     f"{name} is one JSON array, too large to read whole. "
                     "Try the revision @refs/convert/parquet."
                 )
-    yield from (record for record in json.loads(content) if isinstance(record, dict))
+    yield from (record for record in load_json(content) if isinstance(record, dict))

@@ -2,13 +2,13 @@
 
 import itertools
 import zipfile
-import zlib
 from collections.abc import Iterator
 from typing import cast
 from urllib.parse import quote
 
 from mtgraph.pipeline.data.importing import Row
 from mtgraph.pipeline.data.providers.request import Request, stream_lines
+from mtgraph.pipeline.io.archives import open_zip
 from mtgraph.pipeline.io.corpus import PairFiles, read_pairs
 
 _BASE = "https://object.pouta.csc.fi/OPUS-"
@@ -49,12 +49,12 @@ def rows(request: Request) -> Iterator[Row]:
     for language, code in zip(languages, archives[url], strict=True):
         request.note_code(language, code)
     try:
-        with zipfile.ZipFile(path) as archive:
+        with open_zip(path, url) as archive:
             source, target = (_member(request, archive, code) for code in archives[url])
             # Read in place: unpacked, the largest archives fill a worker's disk.
             files_within = zipfile.Path(archive, source), zipfile.Path(archive, target)
             yield from read_pairs(cast(PairFiles, files_within), (source, target))
-    except (zipfile.BadZipFile, zlib.error, EOFError) as error:
+    except zipfile.BadZipFile as error:
         raise request.error(f"{url} is not a whole zip archive ({error}). Try again.") from None
 
 

@@ -1,6 +1,7 @@
 """OPUS-MT's own form: Marian's weights, with word lists beside the SentencePiece models."""
 
 import re
+from collections.abc import Iterator
 from importlib.resources.abc import Traversable
 from pathlib import Path
 
@@ -50,6 +51,19 @@ def _optional_text(folder: Traversable, name: str) -> str:
     )
 
 
+def _flat_mapping(text: str) -> Iterator[str]:
+    """Keys and values in turn. Nothing is built, so neither aliases nor nesting can grow."""
+    mappings = 0
+    for event in yaml.parse(text, getattr(yaml, "CBaseLoader", yaml.BaseLoader)):
+        mappings += isinstance(event, yaml.MappingStartEvent)
+        if isinstance(event, yaml.ScalarEvent) and mappings:
+            yield event.value
+        elif isinstance(event, yaml.NodeEvent) and (
+            mappings != 1 or not isinstance(event, yaml.MappingStartEvent)
+        ):
+            raise ValueError("not a flat mapping")
+
+
 def _read_words(content: bytes, path: Path) -> dict[int, str]:
     """As Marian reads a vocabulary: by its suffix, and a repeated word keeps its first id."""
     if path.suffix == ".spm":
@@ -58,14 +72,13 @@ def _read_words(content: bytes, path: Path) -> dict[int, str]:
     try:
         text = content.decode()
         if path.suffix in (".yml", ".yaml", ".json"):
-            loader = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
-            mapping = yaml.compose(text.translate(_HIDDEN), loader)
-            for word, number in mapping.value if mapping else ():
-                ids.setdefault(word.value.translate(_RESTORED), int(number.value))
+            words = _flat_mapping(text.translate(_HIDDEN))
+            for word, number in zip(words, words, strict=True):
+                ids.setdefault(word.translate(_RESTORED), int(number))
         else:
             for line in text.removesuffix("\n").split("\n"):
                 ids.setdefault(line.removesuffix("\r"), len(ids))
-    except (AttributeError, TypeError, ValueError, yaml.YAMLError) as error:
+    except (ValueError, yaml.YAMLError) as error:
         mark = getattr(error, "problem_mark", None)
         place = f"{path}, line {mark.line + 1}" if mark else path
         raise MtgraphError(

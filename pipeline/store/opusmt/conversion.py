@@ -3,13 +3,13 @@
 import contextlib
 import dataclasses
 import zipfile
-import zlib
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from importlib.resources.abc import Traversable
 from pathlib import Path
 from typing import Any
 
+from mtgraph.pipeline.io.archives import open_zip
 from mtgraph.pipeline.io.logs import log
 from mtgraph.pipeline.spec import opusmt
 from mtgraph.pipeline.spec.errors import MtgraphError
@@ -83,7 +83,7 @@ def _opened(location: Path) -> Iterator[tuple[Traversable, str | None]]:
     else:
         # Members are read in place, so no name in the archive can lead anywhere else.
         try:
-            with zipfile.ZipFile(location) as archive:
+            with open_zip(location, location) as archive:
                 configs = [n for n in archive.namelist() if Path(n).name == opusmt.DECODER_CONFIG]
                 if len(configs) != 1:
                     raise MtgraphError(
@@ -92,7 +92,7 @@ def _opened(location: Path) -> Iterator[tuple[Traversable, str | None]]:
                         "the model's folder."
                     )
                 yield zipfile.Path(archive, configs[0].removesuffix(opusmt.DECODER_CONFIG)), None
-        except (EOFError, NotImplementedError, zipfile.BadZipFile, zlib.error) as error:
+        except zipfile.BadZipFile as error:
             raise MtgraphError(
                 f"{location} is not a whole zip archive ({error}). Check the address, or copy "
                 "the model again."

@@ -1,6 +1,5 @@
 """What transformers' MarianMTModel and MarianTokenizer save, read without transformers."""
 
-import json
 import math
 import re
 from collections.abc import Mapping
@@ -12,6 +11,7 @@ import safetensors
 
 from mtgraph.pipeline.spec import opusmt
 from mtgraph.pipeline.spec.architecture import Architecture
+from mtgraph.pipeline.spec.documents import load_json
 from mtgraph.pipeline.spec.errors import MtgraphError
 from mtgraph.pipeline.store import layout
 from mtgraph.pipeline.store.npz import Array
@@ -73,7 +73,7 @@ def read_hugging_face(folder: Path, weights_name: str | None) -> Original:
 
 def _read_json(folder: Path, name: str) -> dict[str, Any]:
     try:
-        return dict(json.loads(read_file(folder, name)))
+        return dict(load_json(read_file(folder, name)))
     except (TypeError, ValueError):
         raise MtgraphError(f"{folder / name} is not a JSON object. Copy the model again.") from None
 

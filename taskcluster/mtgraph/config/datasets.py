@@ -1,9 +1,10 @@
 """Dataset names: an importer, an underscore, perhaps an `aug-` modifier, and what to import."""
 
 import hashlib
+import os
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 from typing import Self
@@ -14,7 +15,7 @@ from mtgraph.config.document import FromEnvironment
 from mtgraph.pipeline.spec.errors import suggest
 from mtgraph.pipeline.spec.modifiers import MODIFIERS
 from mtgraph.pipeline.spec.providers import PROVIDERS, HubDataset, check_name
-from mtgraph.pipeline.spec.tables import table_format
+from mtgraph.pipeline.spec.tables import suffix, table_format
 
 IMPORTERS = ("file", "url", "gettext", *PROVIDERS)
 MONO_ROLES = ("mono-src", "mono-trg")
@@ -22,7 +23,15 @@ ROLES = ("train", "devtest", "test", *MONO_ROLES)
 HELD_OUT = "held-out"
 
 _LANGUAGE = "[LANG]"
-_MODIFIER = re.compile(r"aug-([^_/]*)_(.*)", re.DOTALL)
+_ANY_CASE_LANGUAGE = re.compile(re.escape(_LANGUAGE), re.IGNORECASE)
+_MODIFIER = re.compile(r"aug-([^_/]*)_(.*)", re.DOTALL | re.IGNORECASE)
+_SUFFIXES = re.compile(r"(\.+(gz|zst|xz|bz2|txt|tsv|csv|tmx|xlf|xliff|jsonl))+$", re.IGNORECASE)
+_OTHER_FORMATS = {
+    ("xlsx", "xls", "ods", "numbers"): "is a workbook. Save the sheet as CSV UTF-8",
+    ("po", "mo"): "is a catalog. Name its folder, as in gettext_locale/",
+    ("zip", "tar", "tgz", "7z", "rar"): "is an archive. Unpack it, and name the files in it",
+    ("json",): "is JSON. Name it .jsonl if it has one record a line; `jq -c '.[]'` makes that",
+}
 _PACKAGE_NAME = re.compile(r"[A-Za-z0-9][\w.-]*")
 _LONGEST_SLUG = 40
 # Provider names differ at their ends, and their slugs hold the importer too.
@@ -55,9 +64,18 @@ class Dataset:
     @property
     def table(self) -> str | None:
         """For `file` and `url`: the format that the name states, if it is not plain lines."""
-        remote = locations.is_remote(self.location)
-        stated = table_format(urlsplit(self.location).path if remote else self.location)
-        return None if stated == "tsv" and _LANGUAGE in self.location else stated
+        stated = table_format(self._path)
+        return None if stated in ("tsv", "csv") and _LANGUAGE in self.location else stated
+
+    @property
+    def pair_table(self) -> str | None:
+        """Likewise where it gives pairs. Spreadsheets save tab-separated text as .txt."""
+        is_text = suffix(self._path) == "txt" and _LANGUAGE not in self.location
+        return "tsv" if is_text else self.table
+
+    @property
+    def _path(self) -> str:
+        return urlsplit(self.location).path if locations.is_remote(self.location) else self.location
 
     @property
     def key(self) -> str:
@@ -76,7 +94,12 @@ class Dataset:
         return re.sub(r"[][/.:@]", "_", f"{self.importer}_{name}")
 
     def side(self, language: str) -> str:
-        return self.location.replace(_LANGUAGE, language)
+        """A local file may spell the language another way: pt-br or pt_BR for pt-BR."""
+        typed = self.location.replace(_LANGUAGE, language)
+        if typed == self.location or not os.path.isabs(typed):  # noqa: PTH117
+            return typed
+        paths = (self.location.replace(_LANGUAGE, code) for code in _spellings(language))
+        return next(filter(os.path.exists, paths), typed)
 
     def local_paths(self, languages: Iterable[str]) -> list[str]:
         """The files that it reads on this machine; for `gettext`, the folder."""
@@ -96,7 +119,12 @@ class Dataset:
     @classmethod
     def parse(cls, name: str, folder: Path, language: str, role: str = "train") -> Self:
         """Paths come out absolute. `language` is one that the dataset has a side in."""
-        dataset, mono = cls.from_name(name), role in MONO_ROLES
+        typed, mono = cls.from_name(name), role in MONO_ROLES
+        dataset = cls(
+            typed.importer.lower(),
+            _ANY_CASE_LANGUAGE.sub(_LANGUAGE, typed.location),
+            typed.modifier and typed.modifier.lower(),
+        )
         importer, location = dataset.importer, dataset.location
         _check_importer(dataset, name, role)
         _check_modifier(dataset, role)
@@ -114,9 +142,17 @@ class Dataset:
             location,
             folder,
             from_environment=isinstance(name, FromEnvironment),
-            exists=lambda path: Path(cls(importer, path).side(language)).exists(),
+            exists=lambda path: os.path.exists(cls(importer, path).side(language)),  # noqa: PTH110
         )
         return replace(dataset, location=resolved)
+
+
+def _spellings(language: str) -> Iterator[str]:
+    base, *subtags = re.split("[-_]", language.lower())
+    usual = [base, *(tag.title() if len(tag) == 4 else tag.upper() for tag in subtags)]
+    yield language
+    for code in ("-".join(usual), "_".join(usual)):
+        yield from (code, code.lower(), code.upper())
 
 
 def _check_importer(dataset: Dataset, name: str, role: str) -> None:
@@ -157,20 +193,18 @@ def _check_modifier(dataset: Dataset, role: str) -> None:
 
 
 def _check_files(dataset: Dataset, mono: bool) -> None:
-    name, table = dataset.name, dataset.table
-    if mono:
-        if table == "tsv":
-            raise ValueError(
-                f"'{name}' holds two languages and does not say which is which. "
-                "Give a text file with one sentence a line"
-            )
-    elif _LANGUAGE in dataset.location:
-        if table:
+    name = dataset.name
+    if _LANGUAGE in dataset.location:
+        if dataset.table and not mono:
             raise ValueError(f"'{name}' holds both languages in one file. Remove {_LANGUAGE}")
-    elif not table:
+    elif not mono and not dataset.pair_table:
+        for suffixes, cause in _OTHER_FORMATS.items():
+            if suffix(name) in suffixes:
+                raise ValueError(f"'{name}' {cause}")
         raise ValueError(
             f"'{name}' has no {_LANGUAGE}. Put it where the two files' names differ, as in "
-            f"{dataset.importer}_data/train.{_LANGUAGE}.gz, or name one .tsv, .tmx or .jsonl file"
+            f"{dataset.importer}_data/train.{_LANGUAGE}.gz, or name one .tsv, .csv, .tmx, .xlf or "
+            ".jsonl file"
         )
 
 
@@ -201,5 +235,5 @@ def _plain_slug(dataset: Dataset) -> str:
         if locations.is_remote(name):
             name = name.partition("?")[0]
         last = name.rstrip("/").rpartition("/")[2].replace(_LANGUAGE, "")
-        words = f"{modifier} " + re.sub(r"(\.+(gz|zst|xz|bz2|txt|tsv|tmx|jsonl))+$", "", last)
+        words = f"{modifier} {_SUFFIXES.sub('', last[:1000])}"
     return re.sub(r"[^A-Za-z0-9_]+", "-", words).strip("-_")

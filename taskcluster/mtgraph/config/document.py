@@ -4,7 +4,6 @@ Scalars stay text, so that `no` remains Norwegian; the schema gives each its typ
 builds an object.
 """
 
-import contextlib
 import re
 from collections.abc import Mapping
 from pathlib import Path
@@ -12,16 +11,17 @@ from typing import Any
 
 import yaml
 
+from mtgraph.pipeline.spec.documents import TooLarge, compose_yaml
 from mtgraph.pipeline.spec.encoding import detect_encoding
 from mtgraph.pipeline.spec.errors import UsageError, describe_os_error
 
 KeyPath = tuple[str | int, ...]
 
 MAX_BYTES = 4 << 20
-MAX_DEPTH = 32
-MAX_VALUES = 200_000
 
 _VARIABLE = re.compile(r"\$\$|\$\{([A-Za-z_]\w*)(?::-([^}]*))?\}")
+# Text copied from a web page has no-break spaces in its indentation and around its colons.
+_LAYOUT = re.compile(r"^[ \xa0]*+(?:-[ \xa0]++)?(?:[\w-]++[ \xa0]*+:[ \xa0]*+)?", re.MULTILINE)
 _NULL_TAG, _MERGE_TAG = "tag:yaml.org,2002:null", "tag:yaml.org,2002:merge"
 
 
@@ -29,25 +29,15 @@ class FromEnvironment(str):
     """Text that an environment variable had a part in."""
 
 
-def _parse(text: str) -> yaml.Node | None:
-    if yaml.__with_libyaml__:
-        # libyaml scans several times as fast. Python composes, since C has no recursion limit.
-        reader = type("Reader", (yaml.composer.Composer, yaml.CSafeLoader), {})()
-        yaml.CSafeLoader.__init__(reader, text)
-        # Python's scanner says better what is wrong.
-        with contextlib.suppress(yaml.YAMLError):
-            return reader.get_single_node()
-    return yaml.compose(text, yaml.SafeLoader)
-
-
 class Document:
-    def __init__(self, path: Path, environment: Mapping[str, str]) -> None:
+    def __init__(self, path: Path, environment: Mapping[str, str], known: Any = None) -> None:
+        """`known` is a tree of keys, as in shapes.py. Those may be typed in any letter case."""
         self.path = path
         self._environment = environment
         self._lines: dict[KeyPath, int] = {}
-        self._values = 0
-        root = self._compose(self._read())
-        self.data = self._convert(root, ()) if root else None
+        text = _LAYOUT.sub(lambda layout: layout[0].replace("\xa0", " "), self._read())
+        root = self._compose(text)
+        self.data = self._convert(root, (), known) if root else None
 
     def line(self, keys: KeyPath) -> int:
         """The line of a key, or of its closest ancestor that the file has."""
@@ -74,38 +64,39 @@ class Document:
 
     def _compose(self, text: str) -> yaml.Node | None:
         try:
-            return _parse(text)
+            return compose_yaml(text)
         except yaml.MarkedYAMLError as error:
             mark = error.problem_mark or error.context_mark
             cause = ", ".join(filter(None, (error.context, error.problem)))
             remedy = "Check the indentation, and quote values that hold `: ` or brackets."
             if "'\\t'" in cause:
                 remedy = "Indent with spaces, not tabs."
+            elif "escape" in cause:
+                remedy = "Put a value that holds a backslash in single quotes."
+            elif "'`'" in cause:
+                remedy = "Remove the code fence."
             line = mark.line + 1 if mark else 1
             raise self._error(line, f"invalid YAML ({cause}). {remedy}") from None
         except yaml.reader.ReaderError as error:
             line = text.count("\n", 0, error.position) + 1
             raise self._error(line, "YAML allows no control characters. Remove it.") from None
-        except RecursionError:
-            raise self._error(1, f"nested more than {MAX_DEPTH} deep.") from None
+        except TooLarge as error:
+            raise self._error(error.line, f"{error}. Check the aliases.") from None
+        except (OverflowError, ValueError):
+            raise self._error(1, "an escape such as \\U names no character. Remove it.") from None
 
-    def _convert(self, node: yaml.Node, keys: KeyPath, depth: int = 0) -> Any:
+    def _convert(self, node: yaml.Node, keys: KeyPath, known: Any) -> Any:
         line = node.start_mark.line + 1
-        self._values += 1
-        if depth > MAX_DEPTH or self._values > MAX_VALUES:
-            raise self._error(
-                line, f"more than {MAX_DEPTH} levels or {MAX_VALUES:,} values. Check the aliases."
-            )
         if isinstance(node, yaml.MappingNode):
-            return self._mapping(node, keys, depth)
+            return self._mapping(node, keys, known or {})
         if isinstance(node, yaml.SequenceNode):
             for index, item in enumerate(node.value):
                 self._lines[*keys, index] = item.start_mark.line + 1
             items = enumerate(node.value)
-            return [self._convert(item, (*keys, index), depth + 1) for index, item in items]
+            return [self._convert(item, (*keys, index), None) for index, item in items]
         return None if node.tag == _NULL_TAG else self._expand(node.value, line)
 
-    def _mapping(self, node: yaml.MappingNode, keys: KeyPath, depth: int) -> dict[str, Any]:
+    def _mapping(self, node: yaml.MappingNode, keys: KeyPath, known: Any) -> dict[str, Any]:
         merged: dict[str, Any] = {}
         own: dict[str, int] = {}
         for key, value in sorted(node.value, key=lambda entry: entry[0].tag != _MERGE_TAG):
@@ -114,16 +105,17 @@ class Document:
                 for source in value.value if isinstance(value, yaml.SequenceNode) else [value]:
                     if not isinstance(source, yaml.MappingNode):
                         raise self._error(line, "`<<` can only merge mappings.")
-                    merged = self._convert(source, keys, depth + 1) | merged
-            elif not isinstance(key, yaml.ScalarNode):
+                    merged = self._convert(source, keys, known) | merged
+                continue
+            if not isinstance(key, yaml.ScalarNode):
                 raise self._error(line, "a key must be plain text.")
-            elif key.value in own:
+            name = key.value.lower() if key.value.lower() in known else key.value
+            if name in own:
                 raise self._error(
-                    line, f"'{key.value}' is already set on line {own[key.value]}. Keep only one."
+                    line, f"'{name}' is already set on line {own[name]}. Keep only one."
                 )
-            else:
-                own[key.value] = self._lines[*keys, key.value] = line
-                merged[key.value] = self._convert(value, (*keys, key.value), depth + 1)
+            own[name] = self._lines[*keys, name] = line
+            merged[name] = self._convert(value, (*keys, name), known.get(name, known.get(str)))
         return merged
 
     def _expand(self, text: str, line: int) -> str:

@@ -38,6 +38,9 @@ def resolve(
         location = url2pathname(urlsplit(location).path)
     elif scheme := re.match(r"[A-Za-z][\w+.-]+://", location):
         raise ValueError(f"{scheme[0]} addresses are not supported. Use https:// or a path")
+    # As typed on Windows. Elsewhere a backslash may be part of a name.
+    if "\\" in location and not exists(str(folder / location)):
+        location = location.replace("\\", "/")
     path = os.path.expanduser(location)  # noqa: PTH111 (Path's raises for a name like ~draft)
     beside_config, beside_user = (os.path.normpath(base / path) for base in (folder, Path.cwd()))
     # Whoever sets a variable in a shell means a path from where they stand.

@@ -53,7 +53,9 @@ def _explain(schema: dict[Any, Any], errors: list[Invalid]) -> list[Problem]:
                 section = section[0] if isinstance(key, int) else section.get(key) or section[str]
             name, valid = str(keys[-1]), [str(key) for key in section]
             misspelt.add((*keys[:-1], nearest_spelling(name, valid) or ""))
-            home = _home_of(name, schema)
+            # A key of another section altogether is more likely a near miss of one here.
+            near = len(keys) > 1 and nearest_spelling(name, valid)
+            home = _home_of(name, {keys[0]: schema[keys[0]]} if near else schema)
             message = "unknown key. " + (f"It belongs {home}" if home else suggest(name, valid))
         else:
             message = error.msg
