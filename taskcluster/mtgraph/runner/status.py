@@ -100,6 +100,8 @@ def read_status(directory: WorkDirectory) -> RunStatus:
         if state == "waiting" and any(each in ("failed", "blocked") for each in parents):
             state = "blocked"
         tasks[planned.label] = _task_status(planned, folder, state, own, now)
+    # A runner that was killed lived at least as long as its steps.
+    now = max([now, *(task.span[1] for task in tasks.values() if task.span and not run.end)])
     results = {
         label: TaskResult(task.planned.kind, "ran", task.runs, task.artifacts)
         for label, task in tasks.items()
