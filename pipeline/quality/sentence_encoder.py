@@ -4,12 +4,14 @@ A model is a transformer, a pooling, and perhaps dense layers, all listed in mod
 without that file is a plain transformer, whose states are averaged.
 """
 
+import contextlib
 import json
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import torch
+from safetensors import SafetensorError
 from torch import Tensor, nn
 
 from mtgraph.pipeline.model.device import prepare_device
@@ -22,41 +24,64 @@ _ACTIVATIONS = {"Tanh": nn.Tanh, "Identity": nn.Identity}
 _POOLINGS = {"mean_tokens": "mean", "cls_token": "cls"}
 
 
+def import_transformers(user: str) -> Any:
+    """`user` is what needs it, for the message."""
+    try:
+        import transformers
+    except ImportError:
+        raise MtgraphError(
+            f"{user} needs transformers. Install mtgraph's `encoders` extra: "
+            "pip install '.[encoders]' in its checkout."
+        ) from None
+    transformers.logging.set_verbosity_error()
+    transformers.logging.disable_progress_bar()
+    return transformers
+
+
+@contextlib.contextmanager
+def loading_encoder(name: str, key: str, user: str) -> Iterator[Path]:
+    """Yield the folder that `name` is, or that the hub's model of that name is downloaded to.
+
+    A failure to load from it becomes a message about the setting `key`.
+    """
+    import_transformers(user)
+    folder = Path(name) if Path(name).is_dir() else _download(name, key)
+    try:
+        yield folder
+    except (OSError, ValueError, KeyError, RuntimeError, SafetensorError) as error:
+        raise MtgraphError(
+            f"{key}: cannot load {name} ({str(error).partition(chr(10))[0]}). Give a "
+            "transformers or sentence-transformers encoder with its weights in safetensors files."
+        ) from None
+
+
+def load_transformer(folder: Path) -> tuple[Any, Any]:
+    """The model, in float32, and its tokenizer. Call it within `loading_encoder`."""
+    import transformers
+
+    safely = {"local_files_only": True, "trust_remote_code": False}
+    model, report = transformers.AutoModel.from_pretrained(
+        folder, use_safetensors=True, output_loading_info=True, **safely
+    )
+    # transformers would fill these with random numbers. Its own pooler goes unused.
+    if missing := [key for key in report["missing_keys"] if not key.startswith("pooler.")]:
+        raise ValueError(f"its weights lack {min(missing)}")
+    tokenizer = transformers.AutoTokenizer.from_pretrained(folder, **safely)
+    if len(tokenizer) <= len(tokenizer.all_special_ids):
+        raise ValueError("its tokenizer has no vocabulary")
+    return model.float().eval(), tokenizer
+
+
 class SentenceEncoder:
     def __init__(self, name: str) -> None:
         """`name` is a folder, or a model on the Hugging Face hub."""
-        try:
-            import transformers
-            from safetensors import SafetensorError
-        except ImportError:
-            raise MtgraphError(
-                "The adequacy filter needs transformers. Install mtgraph's `encoders` extra: "
-                "pip install '.[encoders]' in its checkout."
-            ) from None
-        transformers.logging.set_verbosity_error()
-        transformers.logging.disable_progress_bar()
-        folder = Path(name) if Path(name).is_dir() else _download(name)
         self._device = prepare_device()
-        try:
-            self._load(transformers, folder)
-        except (OSError, ValueError, KeyError, RuntimeError, SafetensorError) as error:
-            raise MtgraphError(
-                f"adequacy-encoder: cannot load {name} ({str(error).partition(chr(10))[0]}). Give "
-                "a sentence-transformers model with its weights in safetensors files."
-            ) from None
+        with loading_encoder(name, "adequacy-encoder", "The adequacy filter") as folder:
+            self._load(folder)
 
-    def _load(self, transformers: Any, folder: Path) -> None:
-        safely = {"local_files_only": True, "trust_remote_code": False}
-        model, report = transformers.AutoModel.from_pretrained(
-            folder, use_safetensors=True, output_loading_info=True, **safely
-        )
-        # transformers would fill these with random numbers. Its own pooler goes unused.
-        if missing := [key for key in report["missing_keys"] if not key.startswith("pooler.")]:
-            raise ValueError(f"its weights lack {min(missing)}")
-        self._model = model.to(self._device, torch.float32).eval()
-        self._tokenizer = transformers.AutoTokenizer.from_pretrained(folder, **safely)
-        if len(self._tokenizer) <= len(self._tokenizer.all_special_ids):
-            raise ValueError("its tokenizer has no vocabulary")
+    def _load(self, folder: Path) -> None:
+        model, self._tokenizer = load_transformer(folder)
+        self._model = model.to(self._device)
         self._tokenizer.padding_side = "right"
         own_limit = _read(folder / "sentence_bert_config.json").get("max_seq_length")
         self._most_tokens = own_limit or min(_MOST_TOKENS, self._tokenizer.model_max_length)
@@ -97,7 +122,7 @@ def _batches(lengths: Sequence[int], tokens: int) -> Iterator[list[int]]:
         start += size
 
 
-def _download(name: str) -> Path:
+def _download(name: str, key: str) -> Path:
     from huggingface_hub import snapshot_download
     from huggingface_hub.errors import HfHubHTTPError, HFValidationError
 
@@ -111,11 +136,11 @@ def _download(name: str) -> Path:
         }
         if isinstance(error, HFValidationError) or statuses & {401, 403, 404}:
             raise MtgraphError(
-                f"adequacy-encoder: {name} is neither a folder nor a model that the Hugging Face "
+                f"{key}: {name} is neither a folder nor a model that the Hugging Face "
                 "hub will serve. Check the name; a private model needs HF_TOKEN."
             ) from None
         raise TransientError(
-            f"adequacy-encoder: cannot download {name} ({error}). Try again, or give a folder."
+            f"{key}: cannot download {name} ({error}). Try again, or give a folder."
         ) from None
 
 

@@ -38,6 +38,8 @@ ESTIMATOR_FOLDER, ESTIMATOR_ARCHIVE = "estimator", "estimator.tar.gz"
 PREDICTIONS_FOLDER, PREDICTIONS_ARCHIVE = "predictions", "predictions.tar.gz"
 MERGED_FOLDER, MERGED_ARCHIVE = "merged", "merged.tar.gz"
 QUALITY_METRICS = "metrics.json"
+# In an estimator's folder. It is not config.json, which is a translation model's record.
+ESTIMATOR_CONFIG = "estimator.json"
 
 
 def head_names(value: Any) -> tuple[str, ...]:

@@ -1,0 +1,92 @@
+"""A trained quality estimator."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from mtgraph.pipeline.io.corpus import Pair, in_blocks
+from mtgraph.pipeline.quality.estimation import windows
+from mtgraph.pipeline.quality.estimation.backbone import Backbone
+from mtgraph.pipeline.quality.estimation.jackknife import average
+from mtgraph.pipeline.quality.estimation.network import Network, observe
+from mtgraph.pipeline.quality.estimation.predictions import Predictions, Values
+from mtgraph.pipeline.quality.estimation.stacking import Stack
+from mtgraph.pipeline.spec.estimation import (
+    BINARY,
+    GAPS,
+    HTER,
+    SENTENCE,
+    SOURCE,
+    WORDS,
+    EstimatorSettings,
+)
+
+# Enough pairs that batches of like length waste little on padding.
+_BLOCK = 2000
+
+
+@dataclass(frozen=True)
+class Estimate:
+    # Of the estimator's score type.
+    score: float
+    # Higher is better: a direct-assessment score as it is, or 1 - HTER.
+    quality: float
+    # P(BAD) for each word, gap and source word, and for any error; None without that head.
+    words: list[float] | None = None
+    gaps: list[float] | None = None
+    source: list[float] | None = None
+    binary: float | None = None
+
+    def to_json(self) -> dict[str, Any]:
+        return {key: value for key, value in asdict(self).items() if value is not None}
+
+
+def window_limit(backbone: Backbone, settings: EstimatorSettings) -> int:
+    return min(settings.max_length, backbone.token_limit)
+
+
+@dataclass(frozen=True)
+class Estimator:
+    """One network, or a jackknife's with the stacked model that corrects their mean."""
+
+    backbone: Backbone
+    networks: list[Network]
+    settings: EstimatorSettings
+    # Without a sentence head, the score is the share of BAD tags to expect, and so like HTER.
+    score_type: str
+    stack: Stack | None = None
+    # Equal for estimators that predict the same.
+    fingerprint: str = ""
+
+    @property
+    def heads(self) -> tuple[str, ...]:
+        return self.settings.heads
+
+    def estimate(self, pairs: Sequence[Pair]) -> list[Estimate]:
+        """One estimate for each (source, translation), however short or long they are."""
+        return [self.summarize(row) for row in self.predict(pairs)]
+
+    def predict(self, pairs: Sequence[Pair]) -> list[Values]:
+        return [row for block in in_blocks(pairs, _BLOCK) for row in self._predict(block)]
+
+    def _predict(self, pairs: Sequence[Pair]) -> list[Values]:
+        cut = windows.cut(pairs, self.backbone.tokenize, window_limit(self.backbone, self.settings))
+        observed = observe(self.backbone, cut)
+        members = [
+            Predictions.of(self.heads, windows.join(pairs, cut, each.answer(observed, self.heads)))
+            for each in self.networks
+        ]
+        rows = (average(members) if len(members) > 1 else members[0]).rows()
+        if self.stack:
+            rows = list(map(self.stack.apply, rows))
+        if SENTENCE in self.heads and self.score_type == HTER:
+            for row in rows:
+                row[SENTENCE] = [min(1.0, max(0.0, row[SENTENCE][0]))]
+        return rows
+
+    def summarize(self, row: Values) -> Estimate:
+        telling = next(row[head] for head in (SENTENCE, WORDS, BINARY, GAPS, SOURCE) if head in row)
+        score = sum(telling) / len(telling) if telling else 1.0
+        quality = 1 - score if self.score_type == HTER else score
+        binary = row[BINARY][0] if BINARY in row else None
+        return Estimate(score, quality, row.get(WORDS), row.get(GAPS), row.get(SOURCE), binary)

@@ -1,0 +1,185 @@
+"""The part of an estimator that is trained: from a backbone's features to each head's numbers."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+from torch.nn.utils import rnn
+
+from mtgraph.pipeline.model.dropout import NO_DROPOUT, Dropout
+from mtgraph.pipeline.model.packing import group_by_length
+from mtgraph.pipeline.quality.estimation import surface
+from mtgraph.pipeline.quality.estimation.backbone import Backbone
+from mtgraph.pipeline.quality.estimation.metrics import Numbers
+from mtgraph.pipeline.quality.estimation.windows import Unit, Window
+from mtgraph.pipeline.spec.estimation import BINARY, GAPS, HEADS, SENTENCE, SOURCE, WORDS
+
+# A second output of the sentence head, which only training uses: the share of BAD words.
+BAD_SHARE = "bad-share"
+
+_BATCH_TOKENS = {"cpu": 1536, "cuda": 16_384}
+# In standard deviations. A feature that never varied in training must not swamp the rest later.
+_WIDEST_FEATURE = 8.0
+
+
+@dataclass(frozen=True)
+class Observed:
+    """A window with its fixed features: a line for each unit of each side, and one for the pair."""
+
+    window: Window
+    units: tuple[Numbers, Numbers]
+    pair: Numbers
+
+
+def batches_of(windows: Sequence[Window], device: torch.device) -> list[list[int]]:
+    return group_by_length([window.size + 4 for window in windows], _BATCH_TOKENS[device.type])
+
+
+def _unit_means(tokens: Tensor, sides: Sequence[Sequence[Unit]]) -> Tensor:
+    """From a state per token to one per unit, with a zero state before and after the units."""
+    shares = np.zeros((len(sides), max(map(len, sides)) + 2, tokens.shape[1]), dtype=np.float32)
+    for row, side in enumerate(sides):
+        sizes = np.array([len(unit.tokens) for unit in side], dtype=int)
+        owners = np.repeat(np.arange(len(side)), sizes)
+        shares[row, owners + 1, np.arange(len(owners))] = 1 / sizes[owners]
+    return torch.from_numpy(shares).to(tokens.device) @ tokens
+
+
+@torch.no_grad()
+def observe(
+    backbone: Backbone, windows: Sequence[Window], between: Callable[[], None] = lambda: None
+) -> list[Observed]:
+    """`between` is called before each batch, and may raise."""
+    found: dict[int, Observed] = {}
+    for batch in batches_of(windows, backbone.device):
+        between()
+        chosen = [windows[n] for n in batch]
+        means = [
+            _unit_means(tokens, [window.sides[side] for window in chosen]).cpu().numpy()
+            for side, tokens in enumerate(backbone.observe(chosen))
+        ]
+        for row, (number, window) in enumerate(zip(batch, chosen, strict=True)):
+            source, target = (
+                np.hstack([mean[row, 1 : len(own) + 1], surface.unit_features(own, other)])
+                for mean, own, other in zip(means, window.sides, window.sides[::-1], strict=True)
+            )
+            summaries = [side.sum(axis=0) / max(1, len(side)) for side in (source, target)]
+            pair = np.concatenate([surface.pair_features(window), *summaries])
+            found[number] = Observed(window, (source, target), pair)
+    return [found[number] for number in range(len(windows))]
+
+
+class _Standardized(nn.Module):
+    mean: Tensor
+    deviation: Tensor
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.register_buffer("mean", torch.zeros(width))
+        self.register_buffer("deviation", torch.ones(width))
+
+    def measure(self, lines: Numbers) -> None:
+        if len(lines):
+            deviation = lines.std(axis=0, dtype=np.float64)
+            self.mean.copy_(torch.from_numpy(lines.mean(axis=0, dtype=np.float64)))
+            self.deviation.copy_(torch.from_numpy(np.where(deviation > 1e-6, deviation, 1.0)))
+
+    def forward(self, values: Tensor) -> Tensor:
+        return ((values - self.mean) / self.deviation).clamp(-_WIDEST_FEATURE, _WIDEST_FEATURE)
+
+
+class Network(nn.Module):
+    # By head: what is taken off its logit, so that 0.5 is the best threshold.
+    borders: Tensor
+
+    def __init__(self, backbone: Backbone, hidden_size: int, frozen_share: float) -> None:
+        super().__init__()
+        self.reader = backbone.reader(frozen_share)
+        features = backbone.observed_width + surface.UNIT_FEATURES
+        pair_features, width = surface.PAIR_FEATURES + 2 * features, hidden_size + hidden_size % 2
+        self.unit_scale, self.pair_scale = _Standardized(features), _Standardized(pair_features)
+        self.score_scale = _Standardized(1)
+        self.register_buffer("borders", torch.zeros(len(HEADS)))
+        self.from_states = nn.Linear(backbone.read_width, width)
+        self.from_features = nn.Linear(features, width)
+        # For each side: its ends, and its units.
+        self.marks = nn.Parameter(0.1 * torch.randn(2, 2, width))
+        self.context = nn.LSTM(width, width // 2, batch_first=True, bidirectional=True)
+        self.words, self.source = nn.Linear(width, 1), nn.Linear(width, 1)
+        self.gaps = nn.Sequential(nn.Linear(2 * width, width), nn.GELU(), nn.Linear(width, 1))
+        self.summary = nn.Linear(2 * width + pair_features, width)
+        self.whole = nn.Linear(width + pair_features, 3)
+        nn.init.zeros_(self.whole.weight)
+        self.to(backbone.device)
+
+    def own_tensors(self) -> dict[str, Tensor]:
+        """All that it does not share with the backbone."""
+        trained = {name: each for name, each in self.named_parameters() if each.requires_grad}
+        buffers = self.named_buffers()
+        return trained | {name: each for name, each in buffers if not name.startswith("reader.")}
+
+    def measure(self, observed: Sequence[Observed], scores: Numbers) -> None:
+        """Set the scales of the features and the scores from the training rows."""
+        self.unit_scale.measure(np.concatenate([side for each in observed for side in each.units]))
+        self.pair_scale.measure(np.stack([each.pair for each in observed]))
+        self.score_scale.measure(scores[:, None])
+
+    def forward(
+        self, batch: Sequence[Observed], dropout: Dropout = NO_DROPOUT
+    ) -> dict[str, Tensor]:
+        """By head, a padded row for each window: logits, or the standardized score."""
+        read = self.reader([each.window for each in batch], dropout)
+        (source, of_source), (target, of_target) = (
+            self._side(side, tokens, batch, dropout) for side, tokens in enumerate(read)
+        )
+        pair = torch.from_numpy(np.stack([each.pair for each in batch])).to(target.device)
+        pair = self.pair_scale(pair)
+        summary = functional.gelu(self.summary(torch.cat([of_source, of_target, pair], dim=1)))
+        # Many features that move together would make the score jump at each update.
+        whole = self.whole(torch.cat([summary, pair * pair.shape[1] ** -0.25], dim=1))
+        return {
+            WORDS: self.words(target[:, 1:-1])[..., 0],
+            GAPS: self.gaps(torch.cat([target[:, :-1], target[:, 1:]], dim=2))[..., 0],
+            SOURCE: self.source(source[:, 1:-1])[..., 0],
+            **dict(zip((SENTENCE, BINARY, BAD_SHARE), whole.split(1, dim=1), strict=True)),
+        }
+
+    def _side(
+        self, side: int, tokens: Tensor, batch: Sequence[Observed], dropout: Dropout
+    ) -> tuple[Tensor, Tensor]:
+        """The states of a side's start, units and end; and their mean."""
+        units, device = [each.window.sides[side] for each in batch], tokens.device
+        lines = [torch.from_numpy(each.units[side]) for each in batch]
+        features = self.unit_scale(rnn.pad_sequence(lines, batch_first=True).to(device))
+        states = self.from_states(dropout(_unit_means(tokens, units), dropout.residual))
+        states = states + self.from_features(functional.pad(features, (0, 0, 1, 1)))
+        lengths, places = torch.tensor([len(each) + 2 for each in units]), states.shape[1]
+        inner = torch.arange(places) < lengths[:, None] - 1
+        inner[:, 0] = False
+        ends, middle = self.marks[side]
+        states = torch.where(inner[..., None].to(device), functional.gelu(states + middle), ends)
+        packed = rnn.pack_padded_sequence(states, lengths, batch_first=True, enforce_sorted=False)
+        states = states + rnn.pad_packed_sequence(self.context(packed)[0], batch_first=True)[0]
+        shares = ((torch.arange(places) < lengths[:, None]) / lengths[:, None]).to(device)
+        return dropout(states, dropout.residual), (states * shares[..., None]).sum(dim=1)
+
+    @torch.no_grad()
+    def answer(
+        self, observed: Sequence[Observed], heads: Sequence[str]
+    ) -> list[dict[str, Numbers]]:
+        """For each window, the heads' probabilities and its score."""
+        answers: list[dict[str, Numbers]] = [{} for _ in observed]
+        for batch in batches_of([each.window for each in observed], self.borders.device):
+            outputs = self([observed[n] for n in batch])
+            for head in heads:
+                values = (
+                    outputs[head] * self.score_scale.deviation + self.score_scale.mean
+                    if head == SENTENCE
+                    else (outputs[head] - self.borders[HEADS.index(head)]).sigmoid()
+                )
+                for number, row in zip(batch, values.cpu().numpy(), strict=True):
+                    answers[number][head] = row[: len(observed[number].window.places(head))]
+        return answers

@@ -1,0 +1,194 @@
+"""Train a quality estimator."""
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from mtgraph.pipeline.io.logs import log
+from mtgraph.pipeline.model.device import prepare_device
+from mtgraph.pipeline.model.dropout import Dropout
+from mtgraph.pipeline.quality.estimation import metrics, windows
+from mtgraph.pipeline.quality.estimation.backbone import Backbone
+from mtgraph.pipeline.quality.estimation.encoder import Encoder
+from mtgraph.pipeline.quality.estimation.estimator import Estimator, window_limit
+from mtgraph.pipeline.quality.estimation.fitting import CRITERION, Fitting, Workplace, hold_out
+from mtgraph.pipeline.quality.estimation.jackknife import Fold
+from mtgraph.pipeline.quality.estimation.metrics import Numbers
+from mtgraph.pipeline.quality.estimation.negatives import negatives
+from mtgraph.pipeline.quality.estimation.network import BAD_SHARE, Network, Observed, observe
+from mtgraph.pipeline.quality.estimation.predictions import Predictions
+from mtgraph.pipeline.quality.estimation.rows import Rows
+from mtgraph.pipeline.quality.estimation.storage import load_predictor, publish_estimator
+from mtgraph.pipeline.spec.errors import UsageError
+from mtgraph.pipeline.spec.estimation import (
+    BINARY,
+    GAPS,
+    HEADS,
+    HTER,
+    SENTENCE,
+    SOURCE,
+    WORDS,
+    EstimatorSettings,
+)
+
+_ENCODER_BUDGET, _PREDICTOR_BUDGET = "2e", "5e"
+_LOSS_WEIGHTS = {WORDS: 2.0, GAPS: 1.0, SOURCE: 1.0, SENTENCE: 1.0, BINARY: 0.5, BAD_SHARE: 0.5}
+# How much each head counts in picking the checkpoint.
+_CRITERION_WEIGHTS = {WORDS: 1.0, GAPS: 0.25, SOURCE: 0.25, SENTENCE: 1.0, BINARY: 0.25}
+
+
+def train_estimator(
+    rows: Rows,
+    options: Mapping[str, Any],
+    place: Workplace,
+    *,
+    encoder: str | None = None,
+    predictor: Path | None = None,
+    fold: Fold | None = None,
+) -> None:
+    """Train on an encoder or a predictor, and leave the estimator in `place.output`.
+
+    A fold trains without its block, and writes its predictions for that too.
+    """
+    heads = _heads(rows, options.get("heads", ()))
+    budget = _ENCODER_BUDGET if encoder else _PREDICTOR_BUDGET
+    settings = EstimatorSettings.from_options({"after": budget, **options, "heads": heads})
+    labels = rows.all_labels()
+    usable = dataclasses.replace(rows, labels={head: labels[head] for head in heads})
+    if fold:
+        usable = usable.take(fold.others(len(rows)))
+    device = prepare_device()
+    if encoder:
+        backbone: Backbone = Encoder.fetch(encoder).to(device)
+    else:
+        assert predictor
+        backbone = load_predictor(predictor, place.languages)
+
+    torch.manual_seed(settings.seed)
+    network = Network(backbone, settings.hidden_size, settings.frozen_share)
+    trained = {name: each for name, each in network.named_parameters() if each.requires_grad}
+    lower = [each for name, each in trained.items() if name.startswith("reader.")]
+    upper = [each for name, each in trained.items() if not name.startswith("reader.")]
+    rate = settings.encoder_learn_rate if encoder else settings.learn_rate
+    groups = [(lower, rate), (upper, settings.learn_rate)]
+    fitting = Fitting(groups, settings, dataclasses.astuple(usable), place)
+    _Lessons(usable, backbone, network, settings, fitting).teach()
+
+    score_type = rows.score_type if SENTENCE in heads and rows.score_type else HTER
+    estimator = Estimator(backbone, [network], settings, score_type)
+    if fold:
+        found = estimator.predict(rows.take(fold.block(len(rows))).pairs)
+        held_out = Predictions.of(heads, found)
+        dataclasses.replace(held_out, fold=(fold.number, fold.count)).publish(place.output)
+    publish_estimator(estimator, place.output, place.languages)
+    fitting.drop_checkpoints()
+
+
+def _heads(rows: Rows, wanted: Sequence[str]) -> tuple[str, ...]:
+    labels, heads = rows.all_labels(), tuple(wanted or rows.labels)
+    if not heads:
+        raise UsageError("The rows have no labels to learn from. Give scores, tags or post-edits.")
+    for head in heads:
+        if head not in labels:
+            raise UsageError(
+                f"heads: there are no labels for {head}. Give them, or choose from: "
+                f"{', '.join(labels) or 'none'}."
+            )
+        if len(set(metrics.pooled(labels[head]))) < 2:
+            log.warning(f"The {head} labels are all alike, so there is nothing to learn from them.")
+    if SENTENCE in heads and not rows.score_type:
+        raise UsageError(
+            "Give the score type: da if higher scores are better, hter if they count edits."
+        )
+    return heads
+
+
+class _Lessons:
+    """The rows as the network takes them, its loss on them, and its marks on the held-out ones."""
+
+    def __init__(
+        self,
+        rows: Rows,
+        backbone: Backbone,
+        network: Network,
+        settings: EstimatorSettings,
+        fitting: Fitting,
+    ) -> None:
+        self._network, self._settings, self._fitting = network, settings, fitting
+        real, self._held = map(rows.take, hold_out(len(rows), settings))
+        made = negatives(real, settings.negatives, settings.seed)
+        log.info(
+            f"Learning from {len(real):,} rows and {len(made):,} made-up failures; "
+            f"{len(self._held):,} rows pick the checkpoint"
+        )
+
+        def observed(pairs: Sequence[tuple[str, str]]) -> list[Observed]:
+            cut = windows.cut(pairs, backbone.tokenize, window_limit(backbone, settings))
+            return observe(backbone, cut, fitting.stop_if_asked)
+
+        self._examples = observed(real.pairs + made.pairs)
+        self._held_examples = observed(self._held.pairs)
+        self._labels = {head: real.labels[head] + made.labels[head] for head in rows.labels}
+        network.measure(self._examples, metrics.pooled(real.labels.get(SENTENCE, [])))
+
+    def teach(self) -> None:
+        sizes = [each.window.size for each in self._examples]
+        validate = self._validate if self._held else None
+        self._fitting.run(sizes, self._settings.mini_batch, self._loss, validate)
+        if validate and self._settings.tune_threshold:
+            for head, (found, truth) in self._held_out().items():
+                if head != SENTENCE:
+                    border = metrics.best_border(metrics.logit(found), truth > 0)
+                    self._network.borders[HEADS.index(head)] = border
+
+    def _loss(self, numbers: list[int], dropout: Dropout) -> Tensor:
+        batch = [self._examples[n] for n in numbers]
+        outputs, truths = self._network(batch, dropout), {}
+        for head, column in self._labels.items():
+            lines = [torch.tensor(e.window.labels(head, column[e.window.row])) for e in batch]
+            truth = nn.utils.rnn.pad_sequence(lines, True, windows.UNKNOWN)
+            truths[head] = truth.to(outputs[head])
+        if SENTENCE in truths:
+            scale = self._network.score_scale
+            truths[SENTENCE] = (truths[SENTENCE] - scale.mean) / scale.deviation
+            if WORDS in truths:
+                truths[BAD_SHARE] = truths[WORDS].nanmean(dim=1, keepdim=True)
+        losses = []
+        for head, truth in truths.items():
+            known = ~truth.isnan()
+            found, truth = outputs[head][known], truth[known]
+            if head == SENTENCE:
+                # Assessments have long tails, where a squared error would count for too much.
+                errors = 2 * functional.huber_loss(found, truth, reduction="none", delta=1.5)
+            else:
+                weight = 1.0 if head in (BINARY, BAD_SHARE) else self._settings.bad_weight
+                errors = functional.binary_cross_entropy_with_logits(
+                    found, truth, reduction="none", pos_weight=found.new_tensor(weight)
+                )
+            losses.append(_LOSS_WEIGHTS[head] * errors.sum() / max(1, len(errors)))
+        return torch.stack(losses).sum()
+
+    def _held_out(self) -> dict[str, tuple[Numbers, Numbers]]:
+        """By head, the predictions for the held-out rows, and their labels."""
+        cut, heads = [each.window for each in self._held_examples], self._settings.heads
+        rows = windows.join(self._held.pairs, cut, self._network.answer(self._held_examples, heads))
+        found, labels = Predictions.of(heads, rows).columns, self._held.labels
+        return {head: (metrics.pooled(found[head]), metrics.pooled(labels[head])) for head in heads}
+
+    def _validate(self) -> dict[str, float]:
+        figures = {}
+        for head, (found, truth) in self._held_out().items():
+            if head == SENTENCE:
+                figures[f"{head}-pearson"] = metrics.pearson(found, truth)
+            else:
+                logits, bad = metrics.logit(found), truth > 0
+                border = metrics.best_border(logits, bad) if self._settings.tune_threshold else 0.0
+                figures[f"{head}-mcc"] = metrics.tag_metrics(logits >= border, bad)["mcc"]
+        weights = [_CRITERION_WEIGHTS[head] for head in self._settings.heads]
+        return figures | {CRITERION: float(np.average(list(figures.values()), weights=weights))}
