@@ -10,7 +10,7 @@ ARGS ?=
 BIN := $(VENV)/bin
 INSTALLED := $(VENV)/installed-$(EXTRAS)
 
-.PHONY: run test lint install images deployment
+.PHONY: run test lint install images deployment docs
 
 run: install
 	$(BIN)/mtgraph run $(CONFIG) $(ARGS)
@@ -41,3 +41,7 @@ images: install
 # Carries the settings of taskcluster/config.yml over to .taskcluster.yml.
 deployment: install
 	$(BIN)/python -m mtgraph.graph.deployment
+
+# Writes the config's reference from its schema.
+docs: install
+	$(BIN)/python -m mtgraph.config.reference docs/config.md

@@ -107,20 +107,26 @@ class OpenRun:
         Folds that start at once may each make one, and MLflow has no lock. So each moves all the
         runs under the oldest parent and deletes the others, until it finds nothing left to do.
         """
-        for _ in range(_NESTING_ROUNDS):
-            parents = [run.info.run_id for run in self._tagged(_GROUP_TAG, group)]
-            if not parents:
-                tags = {_GROUP_TAG: group.id}
-                made = self._client.create_run(self._experiment, tags=tags, run_name=group.name)
-                # It only holds the others, and no task knows when they are all done.
-                with contextlib.suppress(MlflowException):  # Another fold has deleted it.
-                    self._client.set_terminated(made.info.run_id)
-                continue
-            members = self._tagged(_MEMBER_TAG, group)
-            astray = [run for run in members if run.data.tags.get(_PARENT_TAG) != parents[0]]
-            if not astray and len(parents) == 1:
-                return
-            for run in astray:
-                self._client.set_tag(run.info.run_id, _PARENT_TAG, parents[0])
-            for parent in parents[1:]:
-                self._client.delete_run(parent)
+        for remaining in reversed(range(_NESTING_ROUNDS)):
+            try:
+                if self._is_nested_else_mend(group):
+                    return
+            except MlflowException:  # Two folds made the same change at once.
+                if not remaining:
+                    raise
+
+    def _is_nested_else_mend(self, group: Identity) -> bool:
+        parents = [run.info.run_id for run in self._tagged(_GROUP_TAG, group)]
+        if not parents:
+            tags = {_GROUP_TAG: group.id}
+            made = self._client.create_run(self._experiment, tags=tags, run_name=group.name)
+            # It only holds the others, and no task knows when they are all done.
+            self._client.set_terminated(made.info.run_id)
+            return False
+        members = self._tagged(_MEMBER_TAG, group)
+        astray = [run for run in members if run.data.tags.get(_PARENT_TAG) != parents[0]]
+        for run in astray:
+            self._client.set_tag(run.info.run_id, _PARENT_TAG, parents[0])
+        for parent in parents[1:]:
+            self._client.delete_run(parent)
+        return not astray and len(parents) == 1

@@ -1,4 +1,4 @@
-"""The config's keys, Mozilla's spellings included, as a JSON Schema for forms and editors.
+"""The config's keys, Mozilla's spellings included, as a JSON Schema for the `train` action.
 
 Values are typed loosely, since `5`, `'5'` and `5u` are all right; the voluptuous schema has the
 last word on them, and on what is required.
@@ -10,11 +10,11 @@ from mtgraph.config.mozilla import accepted_keys
 from mtgraph.config.shapes import Shape
 
 _SCALAR = ["string", "number", "boolean", "null"]
-_VALUE = {"type": [*_SCALAR, "array"], "items": {"type": _SCALAR}}
+VALUE = {"type": [*_SCALAR, "array"], "items": {"type": _SCALAR}}
 
 
 def config_json_schema() -> dict[str, Any]:
-    schema = _convert(accepted_keys())
+    schema = loose_schema(accepted_keys())
     schema.update(type="object", required=["experiment"])
     experiment = schema["properties"]["experiment"]
     experiment["required"] = ["src", "trg"]
@@ -23,11 +23,11 @@ def config_json_schema() -> dict[str, Any]:
     return schema
 
 
-def _convert(shape: Shape | None) -> dict[str, Any]:
+def loose_schema(shape: Shape | None) -> dict[str, Any]:
     if shape is None:
-        return dict(_VALUE)
+        return dict(VALUE)
     return {
         "type": ["object", "null"],
-        "properties": {key: _convert(value) for key, value in shape.items() if key is not str},
-        "additionalProperties": _convert(shape[str]) if str in shape else False,
+        "properties": {key: loose_schema(value) for key, value in shape.items() if key is not str},
+        "additionalProperties": loose_schema(shape[str]) if str in shape else False,
     }
