@@ -28,6 +28,7 @@ from mtgraph.pipeline.spec.settings import (
     BulkSettings,
     DecodingSettings,
     DistillationSettings,
+    HardwareSettings,
     Settings,
     TrainingSettings,
     VocabularySettings,
@@ -59,7 +60,7 @@ def _training(training: TrainingConfig, attributes: dict[str, Any]) -> Options:
 def _pretraining(training: TrainingConfig, attributes: dict[str, Any]) -> Options:
     """The teachers take its weights, so it has their shape."""
     section, teacher = training.data["pretraining"], training.model_settings("training", TEACHER)
-    schedule = _changed(TrainingSettings, section)
+    schedule = _changed(TrainingSettings, section) | HardwareSettings.select(section)
     return Architecture.select(teacher) | schedule | _changed(MaskingSettings, section)
 
 
@@ -134,7 +135,7 @@ GROUPS: dict[str, Group] = {
     "quality-filter": lambda training, _: QualityFilterSettings.select(training.data[ESTIMATION]),
     "comet": lambda training, _: training.data["evaluation"],
 }
-_REPORTING = {"name", *TrainingSettings.reporting_keys()}
+_REPORTING = {"name", *TrainingSettings.reporting_keys(), *HardwareSettings.reporting_keys()}
 _OWN_REPORTING = {"sample": SamplerSettings.reporting_keys()}
 
 SCHEMA = Schema({Optional("settings"): [In(GROUPS)]}, extra=ALLOW_EXTRA)

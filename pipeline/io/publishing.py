@@ -30,6 +30,9 @@ _CONTENT_TYPE = "application/octet-stream"
 class Publisher:
     """For where files outlive the task as they are: a work directory."""
 
+    # Whether later runs get a copy, so that the folder need not be part of the output.
+    uploads = False
+
     def publish(self, output: Path, folder: str, *, supersedes: bool = False) -> None:
         """Make a folder of the output available to later runs, without waiting for that.
 
@@ -47,6 +50,8 @@ class _Upload:
 
 
 class QueuePublisher(Publisher):
+    uploads = True
+
     def __init__(self, task: QueueTask, run_id: int, scratch: Path) -> None:
         self._task, self._run_id, self._scratch = task, run_id, scratch
         self._waiting = collections.deque[_Upload]()

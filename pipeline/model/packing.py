@@ -14,6 +14,12 @@ from torch import Tensor
 _ROW_MULTIPLE = 32
 
 
+def upload(array: NDArray[Any], device: torch.device) -> Tensor:
+    """From ordinary memory, a copy would wait for all the work that the GPU has queued."""
+    tensor = torch.from_numpy(array)
+    return tensor.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else tensor
+
+
 @dataclass(frozen=True)
 class Packed:
     """One row per token, then a few filler rows that no result depends on.
@@ -41,7 +47,7 @@ class Packed:
         def per_row(values: NDArray[Any]) -> Tensor:
             column = np.zeros(count + -count % _ROW_MULTIPLE, dtype=np.int64)
             column[:count] = values
-            return torch.from_numpy(column).to(device)
+            return upload(column, device)
 
         return cls(
             tokens=per_row(tokens),
@@ -50,8 +56,8 @@ class Packed:
             sentences=len(lengths),
             longest=longest,
             slot_of_row=per_row(slots),
-            row_of_slot=torch.from_numpy(rows).to(device),
-            slot_is_token=torch.from_numpy(filled).to(device),
+            row_of_slot=upload(rows, device),
+            slot_is_token=upload(filled, device),
         )
 
     @classmethod

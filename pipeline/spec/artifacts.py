@@ -46,6 +46,8 @@ TRAIN_LOG = "train.log"
 VALID_LOG = "valid.log"
 JOINT_VOCABULARY = "vocab.spm"
 CHECKPOINT_FOLDER = "checkpoints"
+# A large corpus as token ids, kept until its training ends.
+TOKEN_FOLDER = "tokens"
 
 # A CTranslate2 model.
 COMPILED_MODEL = "model.bin"

@@ -15,3 +15,10 @@ def usable_cores() -> int:
         quota, period = map(int, Path("/sys/fs/cgroup/cpu.max").read_text().split())
         cores = min(cores, math.ceil(quota / period))
     return cores
+
+
+def launched_rank() -> int | None:
+    """This process's rank, if torchrun or the like started it as one of several."""
+    if not {"RANK", "MASTER_ADDR"} <= os.environ.keys():
+        return None
+    return int(os.environ["RANK"]) if int(os.environ.get("WORLD_SIZE") or 1) > 1 else None

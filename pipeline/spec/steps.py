@@ -52,6 +52,9 @@ RECORDING_STEPS = (
     "pretrain",
 )
 
+# These can train in several processes.
+PARALLEL_STEPS = ("train", "pretrain")
+
 # These publish their metrics to the experiment trackers that a config names.
 TRACKED_STEPS = ("train", "pretrain", "qe-predictor", "qe-train")
 

@@ -13,8 +13,15 @@ from mtgraph.pipeline.io.logs import log, logging_to
 from mtgraph.pipeline.io.task_run import end_with_the_run
 from mtgraph.pipeline.spec import values
 from mtgraph.pipeline.spec.artifacts import OUTPUT_FOLDER
+from mtgraph.pipeline.spec.cores import launched_rank
 from mtgraph.pipeline.spec.errors import EXIT_FAILED, MtgraphError, describe_os_error
-from mtgraph.pipeline.spec.steps import RECORDING_STEPS, STEP_COMMAND, STEP_VERSIONS, TRACKED_STEPS
+from mtgraph.pipeline.spec.steps import (
+    PARALLEL_STEPS,
+    RECORDING_STEPS,
+    STEP_COMMAND,
+    STEP_VERSIONS,
+    TRACKED_STEPS,
+)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -46,6 +53,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
     with logging_to(logging.StreamHandler(sys.stdout)):
         try:
             _check_version(name, options.step_version)
+            if name in PARALLEL_STEPS and launched_rank():
+                from mtgraph.pipeline.training.follower import follow  # Started by torchrun.
+
+                follow()
+                return 0
             end_with_the_run()
             options.output.mkdir(parents=True, exist_ok=True)
             with around(options):

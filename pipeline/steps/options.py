@@ -3,6 +3,7 @@
 import argparse
 import json
 from pathlib import Path
+from typing import Any
 
 from mtgraph.pipeline.spec.settings import METRICS, Settings
 
@@ -12,6 +13,10 @@ def add_settings(parser: argparse.ArgumentParser, *groups: type[Settings]) -> No
     for group in groups:
         for key, parse in group.parsers().items():
             parser.add_argument(f"--{key}", dest=key, type=parse, default=argparse.SUPPRESS)
+
+
+def given_settings(options: argparse.Namespace, *groups: type[Settings]) -> dict[str, Any]:
+    return {key: value for group in groups for key, value in group.select(vars(options)).items()}
 
 
 def add_best_model(parser: argparse.ArgumentParser) -> None:

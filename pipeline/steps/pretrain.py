@@ -9,10 +9,10 @@ from mtgraph.pipeline.spec.architecture import Architecture
 from mtgraph.pipeline.spec.artifacts import HOLE_PIECE, MASK_PIECE, OTHER_BUDGETS_FOLDER
 from mtgraph.pipeline.spec.errors import MtgraphError
 from mtgraph.pipeline.spec.pretraining import METRIC, MaskingSettings
-from mtgraph.pipeline.spec.settings import TrainingSettings
+from mtgraph.pipeline.spec.settings import HardwareSettings, TrainingSettings
 from mtgraph.pipeline.steps import recording
 from mtgraph.pipeline.steps.corpus_options import add_set, corpora, mono_lines
-from mtgraph.pipeline.steps.options import add_settings
+from mtgraph.pipeline.steps.options import add_settings, given_settings
 from mtgraph.pipeline.steps.resumable import add_time_limit, resumable_run
 from mtgraph.pipeline.training.job import TrainingJob
 from mtgraph.pipeline.training.trainer import train
@@ -27,7 +27,7 @@ def add_options(parser: argparse.ArgumentParser) -> None:
         add_set(parser, name)
     parser.set_defaults(pretrained=None)
     add_time_limit(parser)
-    add_settings(parser, Architecture, TrainingSettings, MaskingSettings)
+    add_settings(parser, Architecture, TrainingSettings, HardwareSettings, MaskingSettings)
 
 
 def run(options: argparse.Namespace) -> None:
@@ -45,7 +45,7 @@ def run(options: argparse.Namespace) -> None:
             devset=pair_files(options.devset, *languages),
             output=options.output,
             scratch=scratch,
-            options=Architecture.select(vars(options)) | TrainingSettings.select(vars(options)),
+            options=given_settings(options, Architecture, TrainingSettings, HardwareSettings),
             best_metric=METRIC,
             vocabulary=scratch,
             masking=MaskingSettings.from_options(vars(options)),

@@ -10,9 +10,14 @@ from mtgraph.pipeline.io.corpus import pair_files
 from mtgraph.pipeline.spec import values
 from mtgraph.pipeline.spec.architecture import Architecture
 from mtgraph.pipeline.spec.artifacts import LOSS_WEIGHTS, MODEL, OTHER_BUDGETS_FOLDER
-from mtgraph.pipeline.spec.settings import STUDENTS, TrainingSettings
+from mtgraph.pipeline.spec.settings import STUDENTS, HardwareSettings, TrainingSettings
 from mtgraph.pipeline.steps import recording
-from mtgraph.pipeline.steps.options import add_best_model, add_pretrained, add_settings
+from mtgraph.pipeline.steps.options import (
+    add_best_model,
+    add_pretrained,
+    add_settings,
+    given_settings,
+)
 from mtgraph.pipeline.steps.resumable import add_time_limit, resumable_run
 from mtgraph.pipeline.store.directory import open_model
 from mtgraph.pipeline.store.growth import carry_over
@@ -36,7 +41,7 @@ def add_options(parser: argparse.ArgumentParser) -> None:
     add_pretrained(parser)
     add_best_model(parser)
     add_time_limit(parser)
-    add_settings(parser, Architecture, TrainingSettings)
+    add_settings(parser, Architecture, TrainingSettings, HardwareSettings)
 
 
 def run(options: argparse.Namespace) -> None:
@@ -51,7 +56,7 @@ def run(options: argparse.Namespace) -> None:
             devset=pair_files(options.devset, options.src, options.trg),
             output=options.output,
             scratch=scratch,
-            options=Architecture.select(vars(options)) | TrainingSettings.select(vars(options)),
+            options=given_settings(options, Architecture, TrainingSettings, HardwareSettings),
             best_metric=options.best_model,
             vocabulary=options.vocabulary,
             pretrained=options.pretrained and _parent(options, scratch / "parent"),

@@ -14,6 +14,7 @@ from mtgraph.pipeline.io.logs import log
 from mtgraph.pipeline.spec.artifacts import (
     CHECKPOINT_FOLDER,
     MANIFEST,
+    TOKEN_FOLDER,
     TRAINING_STATE_FILES,
     model_folders,
 )
@@ -49,7 +50,8 @@ def write_checkpoint(working: Path, output: Path, update: int, languages: Langua
 def write_final(working: Path, output: Path, languages: Languages) -> None:
     mirror(working, output)
     write_manifest(output, *languages)
-    shutil.rmtree(output / CHECKPOINT_FOLDER, ignore_errors=True)
+    for name in (CHECKPOINT_FOLDER, TOKEN_FOLDER):
+        shutil.rmtree(output / name, ignore_errors=True)
 
 
 def whole_checkpoints(runs: EarlierRuns, staging: Path) -> Iterator[int]:

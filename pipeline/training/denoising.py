@@ -2,15 +2,12 @@
 
 from collections.abc import Iterable
 
-import torch
-
 from mtgraph.pipeline.io.corpus import Pair
-from mtgraph.pipeline.model.packing import Packed
 from mtgraph.pipeline.model.transformer import Transformer
 from mtgraph.pipeline.spec.pretraining import METRIC, MaskingSettings
 from mtgraph.pipeline.training.masking import Masker
 from mtgraph.pipeline.training.progress import Progress
-from mtgraph.pipeline.training.tokens import Indices, TokenizedCorpus
+from mtgraph.pipeline.training.tokens import Indices, TokenizedCorpus, TokenizedSide
 from mtgraph.pipeline.training.validation import Validator
 from mtgraph.pipeline.vocab.vocabulary import Vocabularies
 
@@ -19,11 +16,11 @@ class DenoisingPacker:
     def __init__(self, corpus: TokenizedCorpus, masker: Masker) -> None:
         self._text, self._masker = corpus.target, masker
 
-    def pack(self, sentences: Indices, progress: Progress, device: torch.device) -> list[Packed]:
+    def pack(self, sentences: Indices, progress: Progress) -> list[TokenizedSide]:
         """The corrupted sentences, and the whole ones."""
         epoch = progress.position.epoch
         corrupted = [self._masker.corrupt(self._text.ids(n), epoch, n) for n in sentences.tolist()]
-        return [Packed.from_lists(corrupted, device), self._text.pack(sentences, device)]
+        return [TokenizedSide.from_lists(corrupted), self._text.select(sentences)]
 
 
 class DenoisingValidator(Validator):

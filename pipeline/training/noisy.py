@@ -2,13 +2,10 @@
 
 import random
 
-import torch
-
 from mtgraph.pipeline.data.noise import modify
-from mtgraph.pipeline.model.packing import Packed
 from mtgraph.pipeline.spec.settings import TrainingSettings
 from mtgraph.pipeline.training.progress import Progress
-from mtgraph.pipeline.training.tokens import Indices, TokenizedCorpus
+from mtgraph.pipeline.training.tokens import Indices, TokenizedCorpus, TokenizedSide
 from mtgraph.pipeline.vocab.vocabulary import Vocabularies
 
 _MOST_GROWTH = 5
@@ -30,13 +27,13 @@ class BatchPacker:
         }
         self._chances = {name: chance for name, chance in chances.items() if chance}
 
-    def pack(self, sentences: Indices, progress: Progress, device: torch.device) -> list[Packed]:
+    def pack(self, sentences: Indices, progress: Progress) -> list[TokenizedSide]:
         """The source side and the target side."""
         if not self._chances:
-            return [side.pack(sentences, device) for side in self._sides]
+            return [side.select(sentences) for side in self._sides]
         generator = random.Random(f"{self._settings.seed}/{progress.updates}")
         pairs = [self._with_noise(sentence, generator) for sentence in sentences.tolist()]
-        return [Packed.from_lists(side, device) for side in zip(*pairs, strict=True)]
+        return [TokenizedSide.from_lists(side) for side in zip(*pairs, strict=True)]
 
     def _with_noise(self, sentence: int, generator: random.Random) -> list[list[int]]:
         clean = [side.ids(sentence) for side in self._sides]

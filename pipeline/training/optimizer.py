@@ -33,13 +33,21 @@ class Optimizer:
         zeros = torch.zeros_like
         return cls(parameters, parameters.clone(), zeros(parameters), zeros(parameters))
 
-    def step(self, gradient: Tensor, norm: float, rate: float, settings: TrainingSettings) -> None:
+    @property
+    def rows(self) -> tuple[Tensor, ...]:
+        return self.parameters, self.averaged, self.first_moment, self.second_moment
+
+    def step(
+        self, gradient: Tensor, norm: Tensor | float, rate: float, settings: TrainingSettings
+    ) -> None:
         beta1, beta2, epsilon, weight_decay = adam_parameters(settings)
-        if 0 < settings.clip_norm < norm:
-            gradient.mul_(settings.clip_norm / norm)
-            norm = settings.clip_norm
+        if settings.clip_norm:
+            # Not an `if` on the norm, which would wait for the GPU.
+            factor = (settings.clip_norm / torch.as_tensor(norm)).clamp(max=1)
+            gradient.mul_(factor)
+            norm = norm * factor
         if self.foreign_scale:
-            self._rescale_moments(norm, beta2)
+            self._rescale_moments(float(norm), beta2)
         adam(
             [self.parameters],
             [gradient],

@@ -6,10 +6,10 @@ from typing import Any
 
 import torch
 
-from mtgraph.pipeline.io.corpus import read_pairs, read_rows
 from mtgraph.pipeline.io.earlier_runs import EarlierRuns
 from mtgraph.pipeline.io.files import copy_file
 from mtgraph.pipeline.io.logs import log
+from mtgraph.pipeline.io.task_run import TaskRun
 from mtgraph.pipeline.model.device import has_fast_bfloat16
 from mtgraph.pipeline.model.parameters import ParameterLayout
 from mtgraph.pipeline.spec import artifacts
@@ -21,10 +21,11 @@ from mtgraph.pipeline.store.directory import StoredModel, open_model, read_yaml
 from mtgraph.pipeline.training import budgets, checkpoints, defaults
 from mtgraph.pipeline.training.batches import Batches
 from mtgraph.pipeline.training.job import TrainingJob
+from mtgraph.pipeline.training.kept_tokens import tokenized
 from mtgraph.pipeline.training.optimizer import Optimizer
 from mtgraph.pipeline.training.progress import Progress
 from mtgraph.pipeline.training.state import SavedTraining, TrainingState
-from mtgraph.pipeline.training.tokens import TokenizedCorpus, tokenize
+from mtgraph.pipeline.training.tokens import TokenizedCorpus
 from mtgraph.pipeline.training.validation import Validator
 from mtgraph.pipeline.vocab.vocabulary import Vocabularies
 
@@ -37,11 +38,9 @@ class Start:
     notes: list[str]
 
 
-def find_start(
-    job: TrainingJob, runs: EarlierRuns | None, validator: Validator, device: torch.device
-) -> Start:
+def find_start(job: TrainingJob, run: TaskRun, validator: Validator, device: torch.device) -> Start:
     """Also fills the job's working folder. The task's own checkpoint wins over everything."""
-    starter = _Starter(job, validator, device)
+    starter, runs = _Starter(job, run, validator, device), run.earlier
     start = starter.resume(runs) if runs else None
     if start := start or starter.extend():
         return start
@@ -53,8 +52,10 @@ def find_start(
 
 
 class _Starter:
-    def __init__(self, job: TrainingJob, validator: Validator, device: torch.device) -> None:
-        self._job, self._validator, self._device = job, validator, device
+    def __init__(
+        self, job: TrainingJob, run: TaskRun, validator: Validator, device: torch.device
+    ) -> None:
+        self._job, self._run, self._validator, self._device = job, run, validator, device
         self._given = TrainingSettings.select(job.options)
         self._corpora: dict[int, TokenizedCorpus] = {}
         self._parent: StoredModel | None = None
@@ -184,12 +185,7 @@ class _Starter:
     def _corpus(self, options: dict[str, Any]) -> TokenizedCorpus:
         limit = options.get("max-length", TrainingSettings.max_length)
         if limit not in self._corpora:
-            folder = self._job.scratch / f"tokens-{limit}"
-            weights = self._job.loss_weights
-            files = self._job.corpus
-            pairs = read_rows([*files, weights]) if weights else read_pairs(files)
-            mixed_in = read_pairs(self._job.mixed_in) if self._job.mixed_in else ()
-            self._corpora[limit] = tokenize(pairs, self._vocabularies, limit, folder, mixed_in)
+            self._corpora[limit] = tokenized(self._job, self._run, self._vocabularies, limit)
         return self._corpora[limit]
 
     def _epoch_tokens(self, options: dict[str, Any]) -> int:

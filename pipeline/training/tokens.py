@@ -3,10 +3,10 @@
 import contextlib
 import hashlib
 import itertools
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -29,17 +29,32 @@ class TokenizedSide:
     tokens: NDArray[Any]
     offsets: Indices
 
+    @classmethod
+    def of(cls, tokens: NDArray[Any], lengths: Iterable[int]) -> Self:
+        return cls(tokens, np.cumsum([0, *lengths], dtype=np.int64))
+
+    @classmethod
+    def from_lists(cls, sentences: Sequence[Sequence[int]]) -> Self:
+        tokens = np.fromiter(itertools.chain.from_iterable(sentences), dtype=np.int32)
+        return cls.of(tokens, map(len, sentences))
+
+    def __len__(self) -> int:
+        return len(self.offsets) - 1
+
     def lengths(self, sentences: Indices) -> Indices:
         return self.offsets[sentences + 1] - self.offsets[sentences]
 
     def ids(self, sentence: int) -> list[int]:
         return self.tokens[self.offsets[sentence] : self.offsets[sentence + 1]].tolist()
 
-    def pack(self, sentences: Indices, device: torch.device) -> Packed:
+    def select(self, sentences: Indices) -> Self:
         lengths = self.lengths(sentences)
         shifts = self.offsets[sentences] - (np.cumsum(lengths) - lengths)
         picked = np.repeat(shifts, lengths) + np.arange(lengths.sum())
-        return Packed.from_arrays(self.tokens[picked], lengths, device)
+        return self.of(self.tokens[picked], lengths.tolist())
+
+    def pack(self, device: torch.device) -> Packed:
+        return Packed.from_arrays(self.tokens, np.diff(self.offsets), device)
 
 
 @dataclass(frozen=True)
@@ -52,8 +67,30 @@ class TokenizedCorpus:
     # Each pair's weight in the loss, unless all are 1.
     loss_weights: NDArray[np.float32] | None = None
 
+    @classmethod
+    def mapped(cls, folder: Path, description: Mapping[str, Any]) -> Self:
+        """What `tokenize` wrote into the folder."""
+
+        def array(name: str, dtype: Any) -> NDArray[Any]:
+            return np.asarray(np.memmap(folder / name, dtype, "r"))
+
+        source, target = (
+            TokenizedSide(array(f"{side}.tokens", dtype), array(f"{side}.offsets", np.int64))
+            for side, dtype in zip(("source", "target"), description["types"], strict=True)
+        )
+        weights = array("weights", np.float32) if description["weighted"] else None
+        return cls(source, target, description["fingerprint"], description["mixed-in"], weights)
+
+    def describe(self) -> dict[str, Any]:
+        return {
+            "types": [side.tokens.dtype.str for side in (self.source, self.target)],
+            "weighted": self.loss_weights is not None,
+            "fingerprint": self.fingerprint,
+            "mixed-in": self.mixed_in,
+        }
+
     def __len__(self) -> int:
-        return len(self.target.offsets) - 1 - self.mixed_in
+        return len(self.target) - self.mixed_in
 
     def mixed_per_epoch(self, share: float) -> int:
         """As many mixed-in pairs as make up `share` of an epoch, but none twice."""
@@ -69,26 +106,20 @@ class _SideWriter:
     def __init__(self, prefix: Path, vocabulary: Vocabulary, stack: contextlib.ExitStack) -> None:
         self._paths = prefix.with_suffix(".tokens"), prefix.with_suffix(".offsets")
         self._tokens, self._offsets = (stack.enter_context(path.open("wb")) for path in self._paths)
-        self._dtype = np.uint16 if len(vocabulary) <= 1 << 16 else np.uint32
+        self.dtype = np.uint16 if len(vocabulary) <= 1 << 16 else np.uint32
         self._unk_id = vocabulary.unk_id
         self.total = self.unknown = 0
         self.digest = hashlib.sha256()
         self._offsets.write(np.int64(0).tobytes())
 
     def append(self, sentences: list[list[int]]) -> None:
-        tokens = np.fromiter(itertools.chain.from_iterable(sentences), dtype=self._dtype)
+        tokens = np.fromiter(itertools.chain.from_iterable(sentences), dtype=self.dtype)
         ends = self.total + np.cumsum([len(ids) for ids in sentences], dtype=np.int64)
         self._tokens.write(tokens.tobytes())
         self._offsets.write(ends.tobytes())
         self.digest.update(tokens.tobytes())
         self.total += len(tokens)
         self.unknown += int((tokens == self._unk_id).sum())
-
-    def mapped(self) -> TokenizedSide:
-        return TokenizedSide(
-            np.asarray(np.memmap(self._paths[0], self._dtype, "r")),
-            np.asarray(np.memmap(self._paths[1], np.int64, "r")),
-        )
 
 
 def tokenize(
@@ -141,5 +172,10 @@ def tokenize(
                 "vocabulary. Was it built for this language?"
             )
     fingerprint = hashlib.sha256(source.digest.digest() + target.digest.digest()).hexdigest()
-    loss_weights = np.asarray(np.memmap(folder / "weights", np.float32, "r")) if weighted else None
-    return TokenizedCorpus(source.mapped(), target.mapped(), fingerprint, kept[1], loss_weights)
+    description = {
+        "types": [source.dtype, target.dtype],
+        "weighted": weighted,
+        "fingerprint": fingerprint,
+        "mixed-in": kept[1],
+    }
+    return TokenizedCorpus.mapped(folder, description)

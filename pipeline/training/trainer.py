@@ -2,8 +2,7 @@
 
 import logging
 import math
-import time
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import torch
 
@@ -13,23 +12,25 @@ from mtgraph.pipeline.io.files import link_or_copy, write_text
 from mtgraph.pipeline.io.logs import log, logging_to
 from mtgraph.pipeline.io.task_run import TaskRun
 from mtgraph.pipeline.model.device import prepare_device
-from mtgraph.pipeline.model.dropout import Dropout
-from mtgraph.pipeline.model.loss import cross_entropy
 from mtgraph.pipeline.model.transformer import Transformer
 from mtgraph.pipeline.spec import artifacts
 from mtgraph.pipeline.spec.errors import MtgraphError, Stopped
 from mtgraph.pipeline.spec.record import CHECKPOINT
-from mtgraph.pipeline.spec.settings import DecodingSettings
+from mtgraph.pipeline.spec.settings import DecodingSettings, HardwareSettings
 from mtgraph.pipeline.spec.values import spell
 from mtgraph.pipeline.store.directory import write_decoder_config
 from mtgraph.pipeline.store.lineage import Origin, read_record, write_record
 from mtgraph.pipeline.training import checkpoints
 from mtgraph.pipeline.training.batches import Batches
 from mtgraph.pipeline.training.denoising import DenoisingPacker, DenoisingValidator
+from mtgraph.pipeline.training.follower import brief
 from mtgraph.pipeline.training.job import TrainingJob
 from mtgraph.pipeline.training.masking import Masker
+from mtgraph.pipeline.training.meter import Meter
 from mtgraph.pipeline.training.noisy import BatchPacker
+from mtgraph.pipeline.training.replica import Replica, Update
 from mtgraph.pipeline.training.start import Start, find_start
+from mtgraph.pipeline.training.team import LostProcess, Team, leading
 from mtgraph.pipeline.training.tokens import TokenizedCorpus
 from mtgraph.pipeline.training.validation import Validator
 
@@ -50,17 +51,20 @@ def train(job: TrainingJob, run: TaskRun | None = None) -> None:
         if job.masking
         else Validator(devset, job.trg)
     )
-    start = find_start(job, run.earlier, validator, device)
-    torch.set_num_threads(start.state.threads)
-    train_log, valid_log = (
-        logging.FileHandler(job.working_folder / name, encoding="utf-8")
-        for name in (artifacts.TRAIN_LOG, artifacts.VALID_LOG)
-    )
-    valid_log.addFilter(lambda record: record.getMessage().startswith(_VALID_MARK))
-    with logging_to(train_log), logging_to(valid_log):
-        for note in start.notes:
-            log.info(note)
-        _Trainer(job, run, start, validator).run()
+    hardware = HardwareSettings.from_options(job.options)
+    with leading(hardware.processes, device, job.scratch) as team:
+        start = find_start(job, run, validator, device)
+        torch.set_num_threads(max(1, start.state.threads // team.size))
+        train_log, valid_log = (
+            logging.FileHandler(job.working_folder / name, encoding="utf-8")
+            for name in (artifacts.TRAIN_LOG, artifacts.VALID_LOG)
+        )
+        valid_log.addFilter(lambda record: record.getMessage().startswith(_VALID_MARK))
+        with logging_to(train_log), logging_to(valid_log):
+            for note in start.notes:
+                log.info(note)
+            replica = brief(team, start.state, hardware.micro_batch_words)
+            _Trainer(job, run, start, validator, team, replica).run()
 
 
 def _packer(job: TrainingJob, start: Start) -> BatchPacker | DenoisingPacker:
@@ -80,29 +84,24 @@ def _origin(job: TrainingJob, corpus: TokenizedCorpus) -> Origin:
     return replace(job.origin, distribution=distribution, started=started)
 
 
-@dataclass
-class _Interval:
-    """The updates since the last progress line."""
-
-    started: float
-    loss: float = 0.0
-    labels: int = 0
-
-
 class _Trainer:
-    def __init__(self, job: TrainingJob, run: TaskRun, start: Start, validator: Validator) -> None:
+    def __init__(
+        self,
+        job: TrainingJob,
+        run: TaskRun,
+        start: Start,
+        validator: Validator,
+        team: Team,
+        replica: Replica,
+    ) -> None:
         self._job, self._run, self._validator = job, run, validator
+        self._team, self._replica = team, replica
         self._state, self._corpus = start.state, start.corpus
         self._settings, self._progress = start.state.settings, start.state.progress
         self._batches = Batches(self._corpus, self._settings)
         self._packer = _packer(job, start)
-        row = self._state.optimizer.parameters
-        self._gradient = torch.zeros_like(row)
-        self._parameters = self._state.layout.views(row)
-        for name, gradient in self._state.layout.views(self._gradient).items():
-            self._parameters[name] = self._parameters[name].detach().requires_grad_()
-            self._parameters[name].grad = gradient
-        self._interval = _Interval(time.perf_counter())
+        self._device = self._state.optimizer.parameters.device
+        self._meter, self._saved_at = Meter(), -1
         self._origin = _origin(job, self._corpus)
 
     def run(self) -> None:
@@ -110,18 +109,15 @@ class _Trainer:
         self._describe()
         if self._job.pretrained and progress.validated_at is None:
             self._validate()
-        saved_at = None
         while not (reason := self._end_or_next_stage()):
             if self._run.stop.is_set():
-                if saved_at != progress.updates:
-                    self._checkpoint()
+                self._checkpoint()
                 raise Stopped(f"Stopped at update {progress.updates}, which is saved.")
             self._update()
             if progress.updates % settings.valid_freq == 0:
                 self._validate()
             if progress.updates % settings.save_freq == 0:
                 self._checkpoint()
-                saved_at = progress.updates
         if progress.validated_at != progress.updates:
             self._validate()
         log.info(f"Training finished at update {progress.updates}: {reason}")
@@ -134,8 +130,9 @@ class _Trainer:
         for key, value in options.items():
             log.info(f"[config] {key}: {spell(value)}")
         log.info(
-            f"Training {layout.parameter_count:,} parameters on {self._gradient.device} "
-            f"with {self._state.threads} threads",
+            f"Training {layout.parameter_count:,} parameters on {self._device} "
+            f"with {torch.get_num_threads()} threads"
+            + (f" in each of {self._team.size} processes" if self._team.size > 1 else ""),
             extra={"settings": options},
         )
 
@@ -164,56 +161,44 @@ class _Trainer:
         return reason
 
     def _update(self) -> None:
-        settings, progress, device = self._settings, self._progress, self._gradient.device
+        settings, progress = self._settings, self._progress
         sentences, following = self._batches.take(progress.position)
-        source, target = self._packer.pack(sentences, progress, device)
-        dropout = Dropout(
-            settings.transformer_dropout,
-            settings.transformer_dropout_attention,
-            settings.transformer_dropout_ffn,
-            seed=(settings.seed, progress.updates, 2),
+        source, target = self._packer.pack(sentences, progress)
+        rate, weights = (
+            progress.learning_rate(settings, self._epoch_size),
+            self._corpus.loss_weights,
         )
-        dtype = getattr(torch, settings.precision)
-        model = Transformer(self._state.layout.architecture, self._parameters, dtype, dropout)
-        self._gradient.zero_()
-        listed = self._corpus.loss_weights
-        weights = None if listed is None else torch.from_numpy(listed[sentences]).to(device)
-        summed = cross_entropy(model, source, target, settings.label_smoothing, weights)
-        (summed / target.count).backward()
-        loss, norm = torch.stack([summed.detach(), self._gradient.dot(self._gradient)]).tolist()
-        if not math.isfinite(loss + norm):
-            raise self._diverged("loss" if not math.isfinite(loss) else "gradient")
-        norm = math.sqrt(norm)
-        rate = progress.learning_rate(settings, self._epoch_size)
-        self._state.optimizer.step(self._gradient, norm, rate, settings)
-
+        update = Update(
+            progress.updates, rate, source, target, None if weights is None else weights[sentences]
+        )
+        try:
+            self._team.send_update(update)
+            self._meter.add(self._replica.update(update), len(target.tokens))
+        except LostProcess:
+            self._checkpoint()
+            raise
         epoch, seen = progress.position.epoch, progress.epoch_sentences + len(sentences)
-        progress.advance(len(sentences), target.count, following)
-        interval = self._interval
-        interval.loss += loss
-        interval.labels += target.count
-        if progress.updates % settings.disp_freq == 0:
-            seconds = time.perf_counter() - interval.started
-            cost, speed = interval.loss / interval.labels, interval.labels / seconds
-            metrics = {"cost": cost, "words-per-second": speed, "gradient-norm": norm, "rate": rate}
-            log.info(
-                f"Ep. {epoch} : Up. {progress.updates} : Sen. {seen:,} : Cost {cost:.8f} : "
-                f"Time {seconds:.2f}s : {speed:.2f} words/s : gNorm {norm:.4f} : L.r. {rate:.4e}",
-                extra={
-                    "update": progress.updates,
-                    "metrics": {f"train/{name}": value for name, value in metrics.items()},
-                },
-            )
-            self._interval = _Interval(time.perf_counter())
+        progress.advance(len(sentences), len(target.tokens), following)
+        reports = progress.updates % settings.disp_freq == 0
+        if reports or self._device.type == "cpu":
+            self._check_losses()
+        if reports:
+            self._meter.report(epoch, progress.updates, seen, rate)
 
-    def _diverged(self, what: str) -> MtgraphError:
+    def _check_losses(self) -> None:
+        if fault := self._meter.read():
+            raise self._diverged(*fault)
+
+    def _diverged(self, what: str, updates_ago: int = 0) -> MtgraphError:
         return MtgraphError(
-            f"The {what} became NaN or infinite after update {self._progress.updates}. Lower "
-            f"learn-rate (now {self._settings.learn_rate:g}) or raise lr-warmup. Checkpoints "
-            "saved before that are untouched."
+            f"The {what} became NaN or infinite after update "
+            f"{self._progress.updates - updates_ago}. Lower learn-rate (now "
+            f"{self._settings.learn_rate:g}) or raise lr-warmup. Checkpoints saved before that "
+            "are untouched."
         )
 
     def _validate(self) -> None:
+        self._check_losses()
         state, progress, folder = self._state, self._progress, self._job.working_folder
         model = Transformer(state.layout.architecture, state.layout.views(state.optimizer.averaged))
         scores, translations = self._validator.validate(
@@ -243,6 +228,7 @@ class _Trainer:
                 link_or_copy(improved[0], path)
 
     def _save_state(self) -> None:
+        self._check_losses()
         state, folder = self._state, self._job.working_folder
         if not state.optimizer.parameters.isfinite().all():
             raise self._diverged("weights")
@@ -258,9 +244,12 @@ class _Trainer:
 
     def _checkpoint(self) -> None:
         job, update = self._job, self._progress.updates
+        if update == self._saved_at:
+            return
         self._save_state()
         name = checkpoints.write_checkpoint(job.working_folder, job.output, update, job.languages)
         self._run.publisher.publish(job.output, name, supersedes=True)
+        self._saved_at = update
         log.info(f"Saved a checkpoint at update {update}")
 
     def _finish(self) -> None:

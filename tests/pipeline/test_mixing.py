@@ -83,8 +83,8 @@ def test_noise_reaches_its_share_of_a_batch_and_follows_the_update(tmp_path):
 
     def batch(update):
         sides = []
-        for packed in packer.pack(np.arange(600), Progress(updates=update), CPU):
-            ids = packed.tokens[: packed.count].numpy()
+        for packed in packer.pack(np.arange(600), Progress(updates=update)):
+            ids = packed.tokens
             sentences = np.split(ids, np.flatnonzero(ids == 0)[:-1] + 1)
             sides.append([vocabularies.source.decode(each.tolist()) for each in sentences])
         return list(zip(*sides, strict=True))

@@ -196,9 +196,11 @@ def config_schema(folder: Path, data: Any = None) -> dict[Any, Any]:
         },
         Optional("reading"): reading | {Optional("datasets"): {str: reading}},
         Optional("cleaning"): _cleaning_schema(folder),
-        Optional("pretraining"): settings_of(pretraining.MaskingSettings)
+        Optional("pretraining"): settings_of(pretraining.MaskingSettings, settings.HardwareSettings)
         | {k: v for k, v in settings_of(settings.TrainingSettings).items() if k in SCHEDULE_KEYS},
-        Optional("training"): per_model(Architecture, settings.TrainingSettings),
+        Optional("training"): per_model(
+            Architecture, settings.TrainingSettings, settings.HardwareSettings
+        ),
         Optional("decoding"): per_model(settings.DecodingSettings, settings.BulkSettings)
         | {Optional("student"): settings_of(settings.DecodingSettings)},
         Optional("distillation"): settings_of(settings.DistillationSettings),

@@ -1,0 +1,112 @@
+"""One process's copy of the model, and its part in an update."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from mtgraph.pipeline.io.logs import log
+from mtgraph.pipeline.model.dropout import Dropout
+from mtgraph.pipeline.model.loss import cross_entropy
+from mtgraph.pipeline.model.packing import upload
+from mtgraph.pipeline.model.parameters import ParameterLayout
+from mtgraph.pipeline.model.transformer import Transformer
+from mtgraph.pipeline.spec.errors import MtgraphError
+from mtgraph.pipeline.spec.settings import TrainingSettings
+from mtgraph.pipeline.training.optimizer import Optimizer
+from mtgraph.pipeline.training.tokens import Indices, TokenizedSide
+
+
+@dataclass(frozen=True)
+class Update:
+    """The whole batch, for all processes together."""
+
+    number: int
+    rate: float
+    source: TokenizedSide
+    target: TokenizedSide
+    loss_weights: NDArray[np.float32] | None = None
+
+
+@dataclass(frozen=True)
+class Share:
+    """Which sentences of each batch are this process's. The default is all of them."""
+
+    rank: int = 0
+    size: int = 1
+    # Sums a tensor over all processes, in place.
+    add_up: Callable[[Tensor], None] = lambda tensor: None
+
+
+class Replica:
+    def __init__(
+        self,
+        layout: ParameterLayout,
+        settings: TrainingSettings,
+        optimizer: Optimizer,
+        share: Share,
+        micro_batch_words: int = 0,
+    ) -> None:
+        self._layout, self._settings, self._optimizer = layout, settings, optimizer
+        self._share, self._words = share, micro_batch_words
+        # The loss rides behind the gradient, so that one exchange sums both.
+        self._sums = optimizer.parameters.new_zeros(layout.length + 1)
+        self._gradient = self._sums[:-1]
+        self._parameters = layout.views(optimizer.parameters)
+        for name, gradient in layout.views(self._gradient).items():
+            self._parameters[name] = self._parameters[name].detach().requires_grad_()
+            self._parameters[name].grad = gradient
+
+    def update(self, update: Update) -> Tensor:
+        """The summed loss and the gradient's norm, on the device: nothing here waits for it."""
+        sentences = np.arange(self._share.rank, len(update.target), self._share.size)
+        tokens = int(update.target.lengths(sentences).sum())
+        while True:
+            passes = min(len(sentences), math.ceil(tokens / (self._words or tokens or 1)))
+            try:
+                self._accumulate(update, sentences, passes)
+                break
+            except torch.OutOfMemoryError:
+                pass  # Handled outside, where the traceback no longer holds the tensors.
+            self._make_room(math.ceil(tokens / passes), is_smallest=passes == len(sentences))
+        self._share.add_up(self._sums)
+        norm = self._gradient.dot(self._gradient).sqrt()
+        self._optimizer.step(self._gradient, norm, update.rate, self._settings)
+        return torch.stack([self._sums[-1], norm])
+
+    def _accumulate(self, update: Update, sentences: Indices, passes: int) -> None:
+        settings, device = self._settings, self._sums.device
+        self._sums.zero_()
+        for turn in range(passes):
+            part, piece = sentences[turn::passes], turn * self._share.size + self._share.rank
+            dropout = Dropout(
+                settings.transformer_dropout,
+                settings.transformer_dropout_attention,
+                settings.transformer_dropout_ffn,
+                seed=(settings.seed, update.number, 2 + piece),
+            )
+            dtype = getattr(torch, settings.precision)
+            model = Transformer(self._layout.architecture, self._parameters, dtype, dropout)
+            source, target = (s.select(part).pack(device) for s in (update.source, update.target))
+            listed = update.loss_weights
+            weights = None if listed is None else upload(listed[part], device)
+            summed = cross_entropy(model, source, target, settings.label_smoothing, weights)
+            (summed / len(update.target.tokens)).backward()
+            self._sums[-1:].add_(summed.detach())
+
+    def _make_room(self, words: int, *, is_smallest: bool) -> None:
+        if is_smallest:
+            raise MtgraphError(
+                "A single sentence does not fit the GPU's memory beside the model. Lower "
+                "max-length, or choose a smaller model."
+            )
+        self._words = max(1, words // 2)
+        torch.cuda.empty_cache()
+        log.warning(
+            f"Out of memory. The batch stays the same, and is computed {self._words:,} target "
+            "tokens at a time."
+        )

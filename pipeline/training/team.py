@@ -1,0 +1,190 @@
+"""The processes that train one model together, on torch.distributed.
+
+Rank 0 alone reads, validates and writes. It sends the others the training's state once and then
+each batch, so they need no files, and every process takes the same step with the summed gradient.
+"""
+
+import contextlib
+import datetime
+import json
+import os
+import socket
+import subprocess
+import sys
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, distributed
+
+from mtgraph.pipeline.spec.cores import launched_rank
+from mtgraph.pipeline.spec.errors import MtgraphError, TransientError
+from mtgraph.pipeline.training.heartbeat import Heartbeat
+from mtgraph.pipeline.training.replica import Share, Update
+from mtgraph.pipeline.training.tokens import TokenizedSide
+
+# Names the file through which the processes that a step starts itself find each other.
+_MEETING_FILE = "MTGRAPH_MEETING_FILE"
+_FOLLOWER = "mtgraph.pipeline.training.follower"
+# Rank 0 may tokenize or validate for hours. It is the heartbeat that notices a death.
+_PATIENCE = datetime.timedelta(days=7)
+_EXIT_SECONDS = 10
+
+
+class LostProcess(TransientError):
+    """The state of the last whole update is intact."""
+
+
+class Team:
+    def __init__(self, rank: int, size: int) -> None:
+        self.rank, self.size = rank, size
+        self.share = Share(rank, size, self._add_up)
+
+    def _add_up(self, tensor: Tensor) -> None:
+        if self.size > 1:
+            with _exchanging():
+                distributed.all_reduce(tensor)
+
+    def spread(self, *tensors: Tensor) -> None:
+        """Give every process rank 0's values."""
+        for tensor in tensors if self.size > 1 else ():
+            with _exchanging():
+                distributed.broadcast(tensor, 0)
+
+    def send(self, record: Mapping[str, Any] | None, *arrays: Any) -> None:
+        """As JSON and whole numbers, where torch's own object exchange would unpickle."""
+        if self.size > 1:
+            text = json.dumps([record, [len(array) for array in arrays]]).encode()
+            parts = [np.frombuffer(text, np.uint8), *arrays]
+            body = torch.from_numpy(np.concatenate(parts, dtype=np.int32, casting="unsafe"))
+            self.spread(torch.tensor([len(text), len(body)]), body)
+
+    def receive(self) -> tuple[Any, list[Any]]:
+        self.spread(lengths := torch.zeros(2, dtype=torch.int64))
+        self.spread(body := torch.zeros(int(lengths[1]), dtype=torch.int32))
+        text, numbers = np.split(body.numpy(), [int(lengths[0])])
+        record, sizes = json.loads(text.astype(np.uint8).tobytes())
+        return record, np.split(numbers, np.cumsum(sizes[:-1], dtype=np.int64))
+
+    def send_update(self, update: Update) -> None:
+        arrays = [a for side in (update.source, update.target) for a in (side.tokens, side.offsets)]
+        if update.loss_weights is not None:
+            arrays.append(update.loss_weights.view(np.int32))
+        self.send({"number": update.number, "rate": update.rate}, *arrays)
+
+    def updates(self) -> Iterator[Update]:
+        while True:
+            record, arrays = self.receive()
+            if record is None:
+                return
+            source, target = TokenizedSide(*arrays[:2]), TokenizedSide(*arrays[2:4])
+            weights = arrays[4].view(np.float32) if arrays[4:] else None
+            yield Update(record["number"], record["rate"], source, target, weights)
+
+
+@contextlib.contextmanager
+def _exchanging() -> Iterator[None]:
+    try:
+        yield
+    except RuntimeError as error:
+        cause = str(error).strip().splitlines()[0]
+        raise LostProcess(f"Another process of the training is gone: {cause}") from None
+
+
+@contextlib.contextmanager
+def leading(processes: int, device: torch.device, scratch: Path) -> Iterator[Team]:
+    """Rank 0's side. Under torchrun the others exist; otherwise it starts them, and ends them."""
+    gpus = torch.cuda.device_count() if device.type == "cuda" else 0
+    launched = 1 if launched_rank() is None else int(os.environ["WORLD_SIZE"])
+    size = launched if launched > 1 else processes or max(1, gpus)
+    if launched == 1 and 0 < gpus < size:
+        raise MtgraphError(f"processes is {size}, but the task sees {gpus} GPUs. Lower it.")
+    if size == 1:
+        yield Team(0, 1)
+        return
+    children: dict[int, subprocess.Popen[bytes]] = {}
+    meeting = None if launched > 1 else str(scratch.absolute() / "meeting")
+    try:
+        if meeting:
+            scratch.mkdir(parents=True, exist_ok=True)
+            _stay_on_this_machine()
+            children |= {rank: _start_follower(rank, size, meeting) for rank in range(1, size)}
+        with _joined(0, size, device, meeting, children) as team:
+            try:
+                yield team
+            except LostProcess:
+                raise
+            except MtgraphError:
+                _dismiss(team)
+                raise
+            _dismiss(team)
+        for child in children.values():
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                child.wait(_EXIT_SECONDS)
+    finally:
+        for child in children.values():
+            child.kill()
+            child.wait()
+
+
+def following(device: torch.device) -> contextlib.AbstractContextManager[Team]:
+    rank, size = int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"])
+    return _joined(rank, size, device, os.environ.get(_MEETING_FILE), {})
+
+
+def _dismiss(team: Team) -> None:
+    with contextlib.suppress(LostProcess):  # Its work is done.
+        team.send(None)
+
+
+def _stay_on_this_machine() -> None:
+    """Both libraries would listen on the interface of the host's name."""
+    for name in {"lo", "lo0"} & {name for _, name in socket.if_nameindex()}:
+        for variable in ("GLOO_SOCKET_IFNAME", "NCCL_SOCKET_IFNAME"):
+            os.environ.setdefault(variable, name)
+
+
+def _start_follower(rank: int, size: int, meeting: str) -> "subprocess.Popen[bytes]":
+    place = {"RANK": rank, "LOCAL_RANK": rank, "WORLD_SIZE": size, _MEETING_FILE: meeting}
+    environment = os.environ | {name: str(value) for name, value in place.items()}
+    return subprocess.Popen([sys.executable, "-m", _FOLLOWER], env=environment)
+
+
+@contextlib.contextmanager
+def _joined(
+    rank: int,
+    size: int,
+    device: torch.device,
+    meeting: str | None,
+    children: Mapping[int, "subprocess.Popen[bytes]"],
+) -> Iterator[Team]:
+    if device.type == "cuda":
+        torch.cuda.set_device(int(os.environ.get("LOCAL_RANK") or 0))
+    with _exchanging():
+        found = (
+            distributed.FileStore(meeting, size)
+            if meeting
+            else next(distributed.rendezvous("env://"))[0]
+        )
+    # torchrun's store outlives a restart, and would still hold the dead processes' addresses.
+    store = distributed.PrefixStore(os.environ.get("TORCHELASTIC_RESTART_COUNT", "0"), found)
+    heartbeat = Heartbeat(
+        store.clone(),
+        rank,
+        [0] if rank else range(1, size),
+        lambda other: other in children and children[other].poll() is not None,
+    )
+    try:
+        backend = "cpu:gloo,cuda:nccl" if device.type == "cuda" else "gloo"
+        with _exchanging():
+            distributed.init_process_group(
+                backend, store=store, rank=rank, world_size=size, timeout=_PATIENCE
+            )
+        try:
+            yield Team(rank, size)
+        finally:
+            distributed.destroy_process_group()
+    finally:
+        heartbeat.stop()
