@@ -11,6 +11,7 @@ from huggingface_hub.errors import HfHubHTTPError, HFValidationError, RemoteEntr
 from safetensors import SafetensorError
 from safetensors.torch import load_file
 
+from mtgraph.pipeline.spec.documents import load_yaml
 from mtgraph.pipeline.spec.errors import MtgraphError, TransientError
 from mtgraph.pipeline.store.torch_archive import read_tensors
 
@@ -101,8 +102,8 @@ def _download(model: str, name: str) -> Path | None:
 
 def _read_settings(path: Path, model: str) -> dict[str, Any]:
     try:
-        settings = _DEFAULTS | yaml.safe_load(path.read_bytes())
-    except (yaml.YAMLError, TypeError):
+        settings = _DEFAULTS | load_yaml(path.read_bytes())
+    except (yaml.YAMLError, TypeError, ValueError):
         raise MtgraphError(
             f"{path} is not a plain YAML mapping. Use the file that the model was published with."
         ) from None

@@ -11,6 +11,7 @@ import referencing
 import yaml
 
 from mtgraph.pipeline.spec import values
+from mtgraph.pipeline.spec.documents import load_json, load_yaml
 from mtgraph.pipeline.spec.encoding import detect_encoding
 from mtgraph.pipeline.spec.errors import UsageError, suggest
 from mtgraph.pipeline.spec.manifest import check_format
@@ -63,11 +64,9 @@ class InferenceOptions:
             if len(content) > _LARGEST_FILE:
                 raise ValueError("it is over 1 MiB")
             if text.lstrip().startswith("{"):
-                return cls._parse(json.loads(text), path)
-            if any(isinstance(event, yaml.AliasEvent) for event in yaml.parse(text)):
-                raise ValueError("it has YAML aliases")
+                return cls._parse(load_json(text), path)
             # Through JSON, which has no dates and only text for keys.
-            return cls._parse(json.loads(json.dumps(yaml.safe_load(text), default=str)), path)
+            return cls._parse(json.loads(json.dumps(load_yaml(text), default=str)), path)
         except (RecursionError, ValueError, yaml.YAMLError) as error:
             cause = " ".join(str(error).split()).rstrip(".")
             raise UsageError(f"{path} holds no valid inference options: {cause}.") from None

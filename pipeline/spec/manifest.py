@@ -6,6 +6,7 @@ from dataclasses import asdict, dataclass
 from typing import Self
 
 from mtgraph.pipeline.spec import values
+from mtgraph.pipeline.spec.documents import load_json
 from mtgraph.pipeline.spec.errors import MtgraphError
 
 FORMAT = 1
@@ -45,7 +46,7 @@ class Manifest:
     @classmethod
     def parse(cls, content: bytes, origin: object) -> Self:
         try:
-            record = json.loads(content)
+            record = load_json(content)
             check_format(record["format"], FORMAT, origin)
             files = {
                 name: FileRecord(int(entry["size"]), entry["sha256"])

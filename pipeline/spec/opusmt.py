@@ -6,6 +6,7 @@ from typing import Any
 
 import yaml
 
+from mtgraph.pipeline.spec.documents import load_yaml
 from mtgraph.pipeline.spec.errors import MtgraphError
 
 TYPE = "opusmt"
@@ -69,7 +70,7 @@ def token_in_name(name: str) -> str | None:
 def read_decoder_config(content: bytes, origin: object) -> tuple[str, list[str], dict[str, Any]]:
     """The names of the weights and of both vocabularies, and everything that the config says."""
     try:
-        config = dict(yaml.safe_load(content))
+        config = dict(load_yaml(content))
         # The paths may be those of the machine that trained the model.
         models, vocabularies = (
             [PureWindowsPath(path).name for path in config[key]] for key in ("models", "vocabs")

@@ -1,9 +1,9 @@
 """config.json: what a model is, and where it came from."""
 
-import json
 import re
 from typing import Any
 
+from mtgraph.pipeline.spec.documents import load_json
 from mtgraph.pipeline.spec.errors import MtgraphError, UsageError
 from mtgraph.pipeline.spec.manifest import check_format
 
@@ -25,7 +25,7 @@ _ACCEPTED = {
 def parse_record(content: bytes, origin: object) -> Record | None:
     """None for another program's file of the same name."""
     try:
-        record = json.loads(content)
+        record = load_json(content)
         if not isinstance(record, dict) or "modelType" not in record:
             return None
         check_format(record.get("format"), FORMAT, origin)

@@ -12,6 +12,7 @@ import yaml
 from mtgraph.pipeline.io.files import write_text
 from mtgraph.pipeline.io.logs import log
 from mtgraph.pipeline.spec import artifacts
+from mtgraph.pipeline.spec.documents import load_yaml
 from mtgraph.pipeline.spec.errors import MtgraphError
 from mtgraph.pipeline.spec.language_codes import plain_codes
 from mtgraph.pipeline.spec.settings import DecodingSettings
@@ -81,7 +82,7 @@ def read_yaml(path: Path) -> dict[str, Any]:
     if not path.is_file():
         return {}
     try:
-        return dict(yaml.safe_load(path.read_bytes()) or {})
+        return dict(load_yaml(path.read_bytes()) or {})
     except (TypeError, ValueError, yaml.YAMLError):
         raise MtgraphError(f"{path} is not a YAML mapping. Copy the model again.") from None
 

@@ -10,6 +10,7 @@ import numpy as np
 import yaml
 
 from mtgraph.pipeline.spec.architecture import Architecture
+from mtgraph.pipeline.spec.documents import load_yaml
 from mtgraph.pipeline.spec.errors import MtgraphError
 from mtgraph.pipeline.store import layout, npz
 from mtgraph.pipeline.vocab.vocabulary import Vocabularies
@@ -117,7 +118,7 @@ class Weights:
 
 def _read_architecture(arrays: Mapping[str, npz.Array], path: Path) -> Architecture:
     try:
-        options = dict(yaml.safe_load(npz.array_text(arrays[_OPTIONS])))
+        options = dict(load_yaml(npz.array_text(arrays[_OPTIONS])))
     except (KeyError, TypeError, ValueError, yaml.YAMLError):
         raise MtgraphError(
             f"{path} is not a Marian model: it has no readable {_OPTIONS}."

@@ -38,7 +38,9 @@ class Vocabulary:
             raise MtgraphError(f"{path} has no end-of-sentence piece. Build it with --eos_id=0.")
         number, piece = next(wire.fields(self.content))
         self.prefix_ids: list[int] = (
-            [self._processor.piece_to_id(piece.decode())] if number == PREFIX_FIELD else []
+            [self._processor.piece_to_id(piece.decode(errors="replace"))]
+            if number == PREFIX_FIELD
+            else []
         )
 
     def __len__(self) -> int:

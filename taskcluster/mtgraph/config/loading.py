@@ -29,7 +29,7 @@ def load_config(
 ) -> TrainingConfig:
     """Read and validate a config file, in our spelling or Mozilla's, and see that its local
     inputs exist. Uses no network."""
-    document = Document(Path(path), environment)
+    document = Document(Path(path), environment, mozilla.accepted_keys())
     folder = document.path.absolute().parent
 
     def located(problems: Iterable[Problem]) -> list[str]:

@@ -44,7 +44,7 @@ def settings_of(*groups: type[settings.Settings]) -> dict[Any, Any]:
     def or_auto(parse: values.Parser, default: Any) -> values.Parser:
         @values.described(**values.form_of(parse), auto=True, default=default)
         def parse_setting(value: Any) -> Any:
-            return settings.AUTO if value == settings.AUTO else parse(value)
+            return settings.AUTO if str(value).lower() == settings.AUTO else parse(value)
 
         return parse_setting
 
