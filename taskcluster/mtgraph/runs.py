@@ -140,9 +140,7 @@ def select(config: Config, target: str | None) -> tuple[TrainingConfig, TaskGrap
 def _unknown(name: str, graph: TaskGraph) -> UsageError:
     names = [*stages(), *graph.tasks]
     advice = suggest(name, names if nearest_spelling(name, names) else stages())
-    return UsageError(
-        f"'{name}' is not a stage, nor a task's label, which `mtgraph graph` lists. {advice}"
-    )
+    return UsageError(f"'{name}' is not a stage, nor the label of a task of this target. {advice}")
 
 
 def _jobs(

@@ -33,6 +33,8 @@ class Box:
     time: str
     hint: str
     state: str
+    # The state in words.
+    standing: str
     # The task that it links to.
     label: str
     several: bool
@@ -115,6 +117,8 @@ def _draw(
 def _box(run: RunStatus, tasks: list[TaskStatus], x: float, y: float, width: float) -> Box:
     first = min(tasks, key=lambda task: _URGENCY.index(task.state))
     kind, label = first.planned.kind, first.planned.label
+    states = Counter(task.state for task in tasks)
+    standing = f"{states[first.state]} {first.state}" if len(states) > 1 else first.state
     times = [task.seconds for task in tasks if task.seconds is not None]
     spent = wording.duration(sum(times) if times else None)
     if len(tasks) == 1:
@@ -127,10 +131,10 @@ def _box(run: RunStatus, tasks: list[TaskStatus], x: float, y: float, width: flo
     else:
         subjects = {task.planned.attributes.get("subject") for task in tasks}
         subject = subjects.pop() if len(subjects) == 1 else None
-        which = f"{len(tasks)} × {subject}" if subject else f"{len(tasks)} tasks"
-        states = Counter(task.state for task in tasks)
+        tells = subject and not kind.endswith(f"-{subject}")
+        which = f"{len(tasks)} × {subject}" if tells else f"{len(tasks)} tasks"
         hint = f"{kind}: " + ", ".join(f"{count} {state}" for state, count in states.items())
     room = int((width - 20) / _DETAIL_CHARACTER)
     if len(which) > room:  # Labels differ most at their two ends.
         which = f"{which[: room - 7]}…{which[-6:]}"
-    return Box(x, y, kind, which, spent, hint, first.state, label, len(tasks) > 1)
+    return Box(x, y, kind, which, spent, hint, first.state, standing, label, len(tasks) > 1)

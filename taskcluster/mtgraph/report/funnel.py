@@ -61,7 +61,7 @@ def funnels(run: RunStatus) -> list[Funnel]:
     for task, record in published(run, STATISTICS):
         if {"read", "dropped"} <= record.keys():
             attributes = task.planned.attributes
-            name = attributes.get("dataset-name", task.planned.label)
+            name = attributes.get("dataset-name") or _whole_label(task)
             language = attributes["src"] if "mono" in attributes else ""
             chains.setdefault((name, language), []).append((task, record))
     merged = next(
@@ -76,13 +76,18 @@ def funnels(run: RunStatus) -> list[Funnel]:
     return sorted(found, key=lambda funnel: (funnel.merged, 0 if funnel.merged else -funnel.read))
 
 
+def _whole_label(task: TaskStatus) -> str:
+    """What the chunks of one job share."""
+    return task.planned.label.removesuffix(f"-{task.planned.attributes.get('chunk')}")
+
+
 def _funnel(chain: list[tuple[TaskStatus, dict[str, Any]]], merged: dict[str, Any]) -> Funnel:
     first = chain[0][0].planned
     attributes, is_mono = first.attributes, "mono" in first.attributes
     languages = [attributes.get(side, "") for side in ("src", "trg")[: 2 - is_mono]]
     origin = attributes.get("dataset-name")
-    name = attributes.get("dataset", origin) if origin else _MERGED.get(first.kind, first.label)
-    funnel = Funnel(name, first.kind, origin, languages)
+    name = attributes.get("dataset", origin) if origin else _MERGED.get(first.kind)
+    funnel = Funnel(name or _whole_label(chain[0][0]), first.kind, origin, languages)
     drops: dict[tuple[str, str], Drop] = {}
     for task, record in chain:
         kind = task.planned.kind
@@ -93,7 +98,7 @@ def _funnel(chain: list[tuple[TaskStatus, dict[str, Any]]], merged: dict[str, An
             drop.count += entry["count"]
             drop.samples = [*drop.samples, *entry["samples"]][:_SAMPLES]
     funnel.drops = list(drops.values())
-    share = None if funnel.merged or is_mono else merged.get(name)
+    share = None if funnel.merged or is_mono else merged.get(funnel.name)
     if share and funnel.kept > share["surviving"]:
         funnel.drops.append(Drop("merge-corpus", "in merging", funnel.kept - share["surviving"]))
     return funnel

@@ -2,6 +2,7 @@
 
 import graphlib
 import itertools
+import math
 from collections.abc import Hashable, Mapping, Sequence, Set
 from dataclasses import dataclass
 from statistics import fmean
@@ -42,6 +43,10 @@ def arrange(parents: Mapping[str, Set[str]], size: float, gap: float) -> Layout:
     links = list(dict.fromkeys(pair for chain in chains for pair in itertools.pairwise(chain)))
     sizes = {node: size if node in parents else 0.0 for node in layer_of}
     offsets = _offsets(rows, links, sizes, gap)
+    for parent in parents:
+        bends = [(parent, n) for n in range(len(rows)) if (parent, n) in offsets]
+        rooms = [_room(bend, rows[bend[1]], offsets, sizes, gap) for bend in bends]
+        offsets |= zip(bends, _straightened(offsets[parent], rooms), strict=True)
     low = min((offsets[node] - sizes[node] / 2 for node in offsets), default=0)
     places = {node: Place(layer_of[node], offset - low) for node, offset in offsets.items()}
     return Layout(
@@ -99,6 +104,33 @@ def _offsets(
             if sweep < _SWEEPS:
                 row.sort(key=wanted.__getitem__)
             offsets |= _packed(row, wanted, sizes, gap)
+    return offsets
+
+
+def _room(
+    bend: Hashable,
+    row: list[Hashable],
+    offsets: Mapping[Hashable, float],
+    sizes: Mapping[Hashable, float],
+    gap: float,
+) -> tuple[float, float]:
+    """How far it can move between its neighbours."""
+    place = row.index(bend)
+    return (
+        max((offsets[n] + sizes[n] / 2 + gap for n in row[:place]), default=-math.inf),
+        min((offsets[n] - sizes[n] / 2 - gap for n in row[place + 1 :]), default=math.inf),
+    )
+
+
+def _straightened(start: float, rooms: Sequence[tuple[float, float]]) -> list[float]:
+    """An offset in each room, which changes as seldom as can be."""
+    offsets: list[float] = []
+    while rest := rooms[len(offsets) :]:
+        (low, high), count = rest[0], 1
+        while count < len(rest) and max(low, rest[count][0]) <= min(high, rest[count][1]):
+            low, high, count = max(low, rest[count][0]), min(high, rest[count][1]), count + 1
+        start = min(high, max(low, start))
+        offsets += [start] * count
     return offsets
 
 

@@ -49,7 +49,7 @@ class Board:
         scores = [system.scores[metric] for system in self.systems if metric in system.scores]
         low = min(min(score.low, score.value) for score in scores)
         high = max(max(score.high, score.value) for score in scores)
-        return round(20 + 60 * (value - low) / (high - low), 1) if high > low else 50
+        return round(22 + 56 * (value - low) / (high - low), 1) if high > low else 50
 
 
 def boards(run: RunStatus) -> list[Board]:

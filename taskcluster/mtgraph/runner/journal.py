@@ -17,7 +17,7 @@ from mtgraph.pipeline.io.files import write_text
 from mtgraph.runner import liveness
 from mtgraph.runner.jobs import Job, Outcome
 from mtgraph.runner.scheduler import Observer
-from mtgraph.runner.workdir import WorkDirectory
+from mtgraph.runner.workdir import RECIPE, WorkDirectory
 
 FORMAT = 1
 
@@ -138,6 +138,10 @@ class _Writer(Observer):
 
     def ended(self, job: Job, outcome: Outcome) -> None:
         self.add(outcome.status, job.label, outcome.message)
+        # Its files may have moved since it ran, and the next explanation names them.
+        if outcome.status == "cached" and (recipe := job.recipe) != job.folder.recipe():
+            with contextlib.suppress(OSError):
+                recipe.write(job.folder.path / RECIPE)
 
     def add(self, status: str, label: str | None = None, message: str = "") -> None:
         line = json.dumps(asdict(Event(time.time(), status, label, message)))

@@ -8,7 +8,7 @@ from pathlib import PurePosixPath
 from typing import Any, Literal
 
 from mtgraph.pipeline.spec.artifacts import CHECKPOINT_FOLDER, model_folders
-from mtgraph.pipeline.spec.values import spell
+from mtgraph.pipeline.spec.values import spell, split_duration
 from mtgraph.runner.budgets import other_budgets
 from mtgraph.runner.jobs import Job
 from mtgraph.runner.journal import journals
@@ -56,12 +56,12 @@ class _Explainer:
             elif stale := [label for label in _changed_inputs(job, done) if label not in pending]:
                 reasons = [f"the output of {_some(stale)} has changed since it ran"]
             else:
-                return Explanation("may run", (f"only if the output of {_some(pending)} changes",))
+                return Explanation("may run", (f"its input from {_some(pending)} is made anew",))
         elif job.folder.recipe():
             reasons = _unfinished(job.folder)
         elif old := self._last_recipe(job.label):
             reasons = self._differences(old, job.recipe, set())
-            if any(other_budgets(job.folder, job.attributes.get(BUDGET_KEY))):
+            if _has_smaller_budget(job):
                 reasons.append("it may go on from a finished training with a smaller budget")
         return Explanation("would run", tuple(reasons))
 
@@ -116,6 +116,17 @@ def _changed_inputs(job: Job, done: Completion) -> list[str]:
         if now.get(mount["file"]) != done.inputs.get(mount["file"])
     }
     return [label for label, folder in job.dependencies.items() if folder in folders]
+
+
+def _has_smaller_budget(job: Job) -> bool:
+    """The step has the last word, once it knows the automatic settings."""
+    for other, _ in other_budgets(job.folder, job.attributes.get(BUDGET_KEY)):
+        budget, unit = split_duration(job.recipe.options.get("after", 0))
+        recipe = other.recipe()
+        earlier, its_unit = split_duration(recipe.options.get("after", 0) if recipe else 0)
+        if not budget or (its_unit == unit and 0 < earlier <= budget):
+            return True
+    return False
 
 
 def _unfinished(folder: TaskFolder) -> list[str]:

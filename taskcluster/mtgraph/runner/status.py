@@ -191,7 +191,7 @@ def _task_json(task: TaskStatus) -> dict[str, Any]:
         "runs": task.runs,
         "seconds": None if task.seconds is None else round(task.seconds, 1),
         "artifacts": str(task.artifacts),
-        "reasons": task.planned.reasons,
+        "reasons": [] if task.state == "cached" else task.planned.reasons,
     }
     if log := task.training:
         curves = {"cost": log.training.get("cost", {}), **log.validation}

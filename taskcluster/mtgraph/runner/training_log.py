@@ -13,14 +13,17 @@ from mtgraph.pipeline.spec.values import split_duration
 from mtgraph.runner.workdir import LOG, TaskFolder
 
 _STAMP = r"\[[\d :-]{19}\] "
-_UPDATE = re.compile(rf"{_STAMP}(\[valid\] )?Ep\. (\d+) : Up\. (\d+) : (.*)")
-_RESUMED = re.compile(rf"{_STAMP}\[resume\] (Resuming|The budget has grown).* update (\d+)$")
+_UPDATE = re.compile(rf"{_STAMP}(\[valid\] )?Ep\. (\d+) : Up\. (\d+)(?: of (\d+))? : (.*)")
+_RESUMED = re.compile(
+    rf"{_STAMP}\[resume\] (Resuming|Going on|The budget has grown).* update (\d+)$"
+)
 _AFRESH = re.compile(rf"{_STAMP}\[resume\] Starting afresh")
 _STAGE = re.compile(rf"{_STAMP}The second stage starts at update (\d+)")
 _CONTINUED = re.compile(rf"{_STAMP}Continuing the pretrained .* update (\d+)")
 _SETTING = re.compile(rf"{_STAMP}\[config\] ([\w-]+): (.*)")
-_FINISHED = re.compile(rf"{_STAMP}Training finished at update (\d+): (.*)")
+_FINISHED = re.compile(rf"{_STAMP}Training finished at update (\d+)(?:: (.*))?")
 _PARAMETERS = re.compile(rf"{_STAMP}Training ([\d,]+) parameters")
+_SCORE = re.compile(r"(?:^| : )([\w/-]+)(?: :)? (-?\d\S*)(?= : |$)")
 _FIELDS = {
     "cost": re.compile(r"Cost (\S+)"),
     "seconds": re.compile(r"Time (\S+)s"),
@@ -37,6 +40,8 @@ Curve = dict[int, float]
 class TrainingLog:
     update: int = 0
     epoch: int = 0
+    # The budget in updates, where the log gives it.
+    total: int | None = None
     # By the names in _FIELDS.
     training: dict[str, Curve] = field(default_factory=dict)
     # By metric.
@@ -87,23 +92,24 @@ class TrainingLog:
     @property
     def _budget(self) -> tuple[int, str]:
         try:
-            return split_duration(self.settings.get("after", 0))
+            return split_duration(self.total or self.settings.get("after", 0))
         except ValueError:
             return 0, "u"
 
     def _read(self, line: str) -> None:
         if match := _UPDATE.match(line):
             self.epoch, self.update = int(match[2]), int(match[3])
+            self.total = int(match[4]) if match[4] else self.total
             if match[1]:
-                metric, _, rest = match[4].partition(" : ")
-                self._add(self.validation, metric, rest.partition(" : ")[0])
+                for metric, score in _SCORE.findall(match[5]):
+                    self._add(self.validation, metric, score)
             else:
                 for name, pattern in _FIELDS.items():
-                    if found := pattern.search(match[4]):
+                    if found := pattern.search(match[5]):
                         self._add(self.training, name, found[1])
         elif match := _RESUMED.match(line):
             self._go_back(int(match[2]))
-            self.marks.append((self.update, "resumed" if match[1] == "Resuming" else "extended"))
+            self.marks.append((self.update, "extended" if "budget" in match[1] else "resumed"))
         elif _AFRESH.match(line):
             self._go_back(0)
         elif match := _STAGE.match(line):

@@ -5,6 +5,7 @@ from datetime import datetime
 from mtgraph.runner.status import RunStatus, TaskStatus
 
 METRIC_NAMES = {"bleu": "BLEU", "bleu-detok": "BLEU", "chrf": "chrF", "comet": "COMET"}
+_METRICS_SHOWN = 2
 
 
 def duration(seconds: float | None) -> str:
@@ -51,12 +52,15 @@ def progress(task: TaskStatus) -> str:
         return ""
     parts = [f"update {log.update:,}"]
     if not task.done and log.share is not None:
-        parts[0] += f" ({log.share:.0%} of {log.settings['after']})"
+        parts[0] += f" ({log.share:.0%} of {log.settings.get('after', log.total)})"
     if cost := log.training.get("cost"):
         parts.append(f"cost {cost[max(cost)]:.3f}")
-    for metric, curve in log.validation.items():
-        if metric in METRIC_NAMES or not METRIC_NAMES.keys() & log.validation.keys():
-            parts.append(f"{METRIC_NAMES.get(metric, metric)} {curve[max(curve)]:.2f}")
+    known = [metric for metric in log.validation if metric in METRIC_NAMES]
+    for metric in (known or list(log.validation))[:_METRICS_SHOWN]:
+        curve = log.validation[metric]
+        parts.append(
+            f"{METRIC_NAMES.get(metric, metric)} {curve[max(curve)]:.{2 if known else 3}f}"
+        )
     if task.state == "running" and log.seconds_left is not None:
         parts.append(f"about {duration(log.seconds_left)} left")
     return ", ".join(parts)

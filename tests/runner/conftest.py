@@ -1,0 +1,45 @@
+import logging
+import shutil
+import signal
+from types import SimpleNamespace
+
+import pytest
+
+from mtgraph import api, cli
+from support import toy
+from support.in_process import steps_in_process
+
+
+@pytest.fixture(scope="session")
+def trained(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("trained")
+    with steps_in_process():
+        assert api.run(toy.write_config(folder), folder / "work").succeeded
+    return folder
+
+
+@pytest.fixture
+def ran(trained, tmp_path):
+    """A finished run, copied for one test to change. Further steps run in the test's process."""
+    shutil.copytree(trained, tmp_path, symlinks=True, dirs_exist_ok=True)
+    config, work = tmp_path / "config.yml", tmp_path / "work"
+    with steps_in_process():
+        yield SimpleNamespace(config=config, work=work, tasks=api.status(work).tasks)
+
+
+@pytest.fixture
+def command(capsys, monkeypatch):
+    """Call the command line, and give what it printed."""
+    logger = logging.getLogger("mtgraph")
+    for name in ("handlers", "propagate", "level"):
+        monkeypatch.setattr(logger, name, getattr(logger, name))
+    handler = signal.getsignal(signal.SIGTERM)
+
+    def call(*words, expect=0):
+        capsys.readouterr()
+        status, printed = cli.main([str(word) for word in words]), capsys.readouterr()
+        assert status == expect, printed
+        return printed
+
+    yield call
+    signal.signal(signal.SIGTERM, handler)
