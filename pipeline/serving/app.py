@@ -14,8 +14,20 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
 from mtgraph.pipeline.decoding.text import TextTranslator
-from mtgraph.pipeline.serving.batcher import Batcher, Overloaded, Sentence, Unloaded
-from mtgraph.pipeline.serving.messages import Message, Status, TranslationRequest, Translations
+from mtgraph.pipeline.serving.batcher import (
+    Batcher,
+    EstimatorLoader,
+    Overloaded,
+    Sentence,
+    Unloaded,
+)
+from mtgraph.pipeline.serving.messages import (
+    Message,
+    RequestOptions,
+    Status,
+    TranslationRequest,
+    Translations,
+)
 from mtgraph.pipeline.spec.errors import MtgraphError
 from mtgraph.pipeline.spec.inference import InferenceOptions
 
@@ -36,9 +48,12 @@ class Limits:
 
 
 def create_app(
-    load: Callable[[], TextTranslator], options: InferenceOptions, limits: Limits
+    load: Callable[[], TextTranslator],
+    options: InferenceOptions,
+    limits: Limits,
+    load_estimator: EstimatorLoader | None = None,
 ) -> FastAPI:
-    batcher = Batcher(load, limits.queued_inputs)
+    batcher = Batcher(load, limits.queued_inputs, load_estimator)
     app = FastAPI(
         title="mtgraph",
         description=f"A body may have {limits.body_bytes:,} bytes, {limits.queued_inputs:,} inputs "
@@ -64,6 +79,10 @@ def create_app(
     )
     async def translate(request: Request) -> Response:
         sentences = _sentences(await _read(request, limits.body_bytes), options, limits)
+        if not load_estimator and any(sentence.wants_quality for sentence in sentences):
+            raise HTTPException(
+                400, "options.quality: this service has no estimator. Start it with --quality."
+            )
         try:
             batcher.submit(sentences)
             async with asyncio.timeout(limits.seconds):
@@ -144,13 +163,16 @@ def _sentences(body: bytes, options: InferenceOptions, limits: Limits) -> list[S
         raise HTTPException(
             413, f"src has over {limits.queued_inputs:,} inputs. Send fewer at once."
         )
-    sentences, batch_size = [], request.options.max_batch_size if request.options else None
+    sentences, common = [], request.options or RequestOptions.model_validate({})
     for number, source in enumerate(request.src):
         try:
             settings = tuple(sorted(options.settings(source.options or {}).items()))
         except ValueError as error:
             raise HTTPException(400, f"src.{number}.options: {error}.") from None
-        sentences.append(Sentence(source.text, source.target_prefix or "", settings, batch_size))
+        start, wants_quality = source.target_prefix or "", bool(common.quality)
+        sentences.append(
+            Sentence(source.text, start, settings, common.max_batch_size, wants_quality)
+        )
     return sentences
 
 

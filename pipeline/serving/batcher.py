@@ -8,13 +8,17 @@ from collections import deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from mtgraph.pipeline.decoding.text import TextTranslator
 from mtgraph.pipeline.spec.cores import usable_cores
 from mtgraph.pipeline.spec.inference import N_BEST
 
+if TYPE_CHECKING:
+    from mtgraph.pipeline.quality.estimation.estimator import Estimator
+
 Candidate = dict[str, Any]
+EstimatorLoader = Callable[[], "Estimator"]
 
 # Small batches gain little from threads within an operation, so two run side by side. More would
 # wait for Python's lock.
@@ -42,14 +46,21 @@ class Sentence:
     # Decoding settings and n-best, sorted. Sentences share a batch only if these are equal.
     settings: tuple[tuple[str, Any], ...] = ()
     max_batch_size: int | None = None
+    wants_quality: bool = False
     due: float = 0.0
     result: Future[list[Candidate]] = field(default_factory=Future)
 
 
 class Batcher:
-    def __init__(self, load: Callable[[], TextTranslator], longest_queue: int) -> None:
-        self._load, self._longest_queue = load, longest_queue
+    def __init__(
+        self,
+        load: Callable[[], TextTranslator],
+        longest_queue: int,
+        load_estimator: EstimatorLoader | None = None,
+    ) -> None:
+        self._load, self._longest_queue, self._load_estimator = load, longest_queue, load_estimator
         self.translator: TextTranslator | None = None
+        self._estimator: Estimator | None = None
         self._waiting = deque[Sentence]()
         self._changed = threading.Condition()
         # Inputs that are being translated; and how many a worker waits for, its share of those
@@ -78,7 +89,7 @@ class Batcher:
 
     def unload(self) -> None:
         with self._changed:
-            self.translator = None
+            self.translator = self._estimator = None
             while self._waiting:
                 if (result := self._waiting.pop().result).set_running_or_notify_cancel():
                     result.set_exception(Unloaded())
@@ -89,14 +100,16 @@ class Batcher:
         # down once those outnumber the cores.
         with ThreadPoolExecutor(1) as loader:
             translator = loader.submit(self._load).result()
+            estimator = loader.submit(load).result() if (load := self._load_estimator) else None
         translator.share_cores(_WORKERS)
-        self.translator = translator
+        with self._changed:
+            self.translator, self._estimator = translator, estimator
 
     def _work(self) -> None:
         while True:
             self._translate(*self._next_batch())
 
-    def _next_batch(self) -> tuple[TextTranslator, list[Sentence]]:
+    def _next_batch(self) -> tuple[TextTranslator, "Estimator | None", list[Sentence]]:
         with self._changed:
             while True:
                 self._changed.wait_for(lambda: self._waiting)
@@ -104,7 +117,7 @@ class Batcher:
                     lambda: len(self._waiting) >= self._expected, _GATHERING_SECONDS
                 )
                 if self.translator and self._waiting:
-                    return self.translator, self._take()
+                    return self.translator, self._estimator, self._take()
 
     def _take(self) -> list[Sentence]:
         ordered = sorted(self._waiting, key=lambda sentence: sentence.due)
@@ -123,9 +136,13 @@ class Batcher:
         self._changed.notify()
         return batch
 
-    def _translate(self, translator: TextTranslator, batch: list[Sentence]) -> None:
+    def _translate(
+        self, translator: TextTranslator, estimator: "Estimator | None", batch: list[Sentence]
+    ) -> None:
         try:
             results = _candidates(translator, batch) if batch else []
+            if estimator:
+                _add_quality(estimator, batch, results)
         except Exception as error:  # The requests hear of it, and the service goes on.
             for sentence in batch:
                 sentence.result.set_exception(error)
@@ -148,3 +165,17 @@ def _candidates(translator: TextTranslator, batch: Sequence[Sentence]) -> list[l
     )
     decode = translator.vocabularies.target.decode
     return [[{"text": decode(h.tokens), "score": h.score} for h in each[:count]] for each in found]
+
+
+def _add_quality(
+    estimator: "Estimator", batch: Sequence[Sentence], results: Sequence[list[Candidate]]
+) -> None:
+    asked = [
+        (sentence.text, candidate)
+        for sentence, candidates in zip(batch, results, strict=True)
+        for candidate in candidates
+        if sentence.wants_quality
+    ]
+    estimates = estimator.estimate([(source, candidate["text"]) for source, candidate in asked])
+    for (_, candidate), estimate in zip(asked, estimates, strict=True):
+        candidate["quality"] = {"score_type": estimator.score_type, **estimate.to_json()}

@@ -20,6 +20,7 @@ class Source(_Strict):
 
 class RequestOptions(_Strict):
     max_batch_size: int | None = Field(None, ge=1)
+    quality: bool | None = Field(None, description="Needs a service with an estimator")
 
 
 class TranslationRequest(_Strict):
@@ -27,9 +28,20 @@ class TranslationRequest(_Strict):
     options: RequestOptions | None = None
 
 
+class Quality(BaseModel):
+    score: float = Field(description="Of the type score_type")
+    score_type: str = Field(description="da (higher is better) or hter (lower is better)")
+    quality: float = Field(description="Higher is better: a da score, or 1 - HTER")
+    words: list[float] | None = Field(None, description="P(BAD) for each whitespace word")
+    gaps: list[float] | None = Field(None, description="The same before, between and after them")
+    source: list[float] | None = Field(None, description="The same for the source's words")
+    binary: float | None = Field(None, description="The probability of any error")
+
+
 class Translation(BaseModel):
     text: str
     score: float
+    quality: Quality | None = Field(None, description="Only if the request asks")
 
 
 class Translations(BaseModel):

@@ -44,8 +44,6 @@ def read_files(files: Mapping[str, Text], score_type: str | None = None) -> Rows
     labels = read_labels(files, pairs, score_type)
     if "scores" in files:
         score_type = DA if is_assessed else score_type
-    elif score_type == DA:
-        raise UsageError(f"The score type is {DA}, but there are no scores. Give their file.")
     else:
         score_type = HTER if SENTENCE in labels else None
     return Rows(pairs, labels, score_type)
@@ -98,7 +96,7 @@ def read_labels(
         edited = [(pair[1], line) for pair, line in zip(pairs, text.lines, strict=True)]
         derived = [post_edits.derive_tags(*each) for each in edited]
         labels = {WORDS: [row[0] for row in derived], GAPS: [row[1] for row in derived]} | labels
-        if SENTENCE not in labels:
+        if SENTENCE not in labels and score_type != DA:
             labels[SENTENCE] = [[post_edits.hter(*each)] for each in edited]
     if text := files.get("alignments"):
         links = wmt.read_alignments(text, list(zip(counts[SOURCE], counts[WORDS], strict=True)))
