@@ -24,6 +24,7 @@ from mtgraph.runner.journal import Request, keeping_journal
 from mtgraph.runner.local import LocalWorkers
 from mtgraph.runner.reasons import Explanation, explain_jobs
 from mtgraph.runner.scheduler import Observer, Observers, Scheduler, Workers
+from mtgraph.runner.space import DiskFull, explaining_full_disk
 from mtgraph.runner.summary import RunSummary
 from mtgraph.runner.workdir import WorkDirectory
 
@@ -71,8 +72,8 @@ def run(
 
     `target` and each of `rerun` is a stage or a task's label. `scheduler` is the address of a Dask
     scheduler; without one, tasks run on this machine.
-    A failed task raises nothing: see the summary's `succeeded`. After a KeyboardInterrupt the
-    same call goes on where this one stopped.
+    A failed task raises nothing, unless the disk is full: see the summary's `succeeded`. After a
+    KeyboardInterrupt the same call goes on where this one stopped.
     """
     directory, file = WorkDirectory(Path(workdir)), config_file(config)
     config, jobs = _jobs(config, directory, target, rerun, containers)
@@ -97,13 +98,18 @@ def run(
     ]
     directory.create()
     workers = _dask_workers(scheduler) if scheduler else LocalWorkers()
-    with keeping_journal(directory, request(config, file, jobs), jobs) as journal:
+    with (
+        explaining_full_disk(directory.path),
+        keeping_journal(directory, request(config, file, jobs), jobs) as journal,
+    ):
         running = Scheduler(jobs, workers, Observers(journal, observer or Observer()))
         try:
             running.run()
         finally:
             summary = RunSummary.collect(jobs, running.states, running.errors)
             summary.write(directory.path)
+        if running.disk_is_full:
+            raise DiskFull(directory.path)
         summary.link_model(directory.path, config.local_inputs())
         if publishes:
             summary = dataclasses.replace(summary, stored=stored.publish(summary, config))

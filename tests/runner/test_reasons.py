@@ -1,12 +1,15 @@
 import shlex
 import shutil
+from types import SimpleNamespace
 
 import pytest
 
 from mtgraph import api
 from mtgraph.pipeline.spec.steps import STEP_VERSIONS
+from mtgraph.runner import execution
 from support import toy
 from support.commands import states
+from support.in_process import steps_in_process
 from support.snapshots import snapshot
 
 DATASET, CLEAN = "dataset-train-en-de", "clean-corpus-train-en-de"
@@ -109,3 +112,17 @@ def test_a_failure_shows_its_log_and_a_command_that_reruns_just_it(ran, tmp_path
     assert program == "mtgraph"
     started = [line for line in command(*words, expect=1).err.splitlines() if "started" in line]
     assert started == [f"started {MERGE}: run 0 failed"]
+
+
+def test_a_full_disk_starts_nothing_more_and_is_explained_once(tmp_path, command, monkeypatch):
+    words = "run", toy.write_config(tmp_path), "--workdir", tmp_path / "w", "--target", "dataset"
+    with steps_in_process():
+        with monkeypatch.context() as patch:
+            # The step could not even write its log.
+            patch.setattr(execution, "run_supervised", lambda *_: 1)
+            patch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=0))
+            started, failed, error = command(*words, expect=1).err.splitlines()
+        assert failed.endswith("No space left on device.")
+        assert error.startswith("error: The disk is full")
+        assert api.status(tmp_path / "w").counts == {"failed": 1, "waiting": 2}
+        assert f"{started}: run 0 failed" in command(*words).err

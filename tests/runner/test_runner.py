@@ -3,6 +3,7 @@ import gzip
 import importlib.metadata
 import json
 import subprocess
+import threading
 from types import SimpleNamespace
 
 import pytest
@@ -10,6 +11,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mtgraph import api
+from mtgraph.runner import execution
+from mtgraph.runner.containers import Engine
 from mtgraph.runner.execution import Allotment
 from mtgraph.runner.jobs import make_jobs
 from mtgraph.runner.local import LocalWorkers, share_out
@@ -180,3 +183,20 @@ def test_an_unusable_work_directory_is_explained(tmp_path):
     assert "--workdir" in mtgraph("run", "--workdir", tmp_path / "file", expect=2).stderr
     (tmp_path / "mtgraph.json").write_text('{"format": 9}')
     assert "Upgrade mtgraph" in mtgraph("run", "--workdir", tmp_path, expect=2).stderr
+
+
+def test_only_a_tracked_tasks_container_gets_the_trackers_folder_and_variables(
+    tmp_path, monkeypatch
+):
+    config = toy.write_config(tmp_path, tracking={"tensorboard": "boards"})
+    graph, commands = api.graph(config, target="train-teacher"), {}
+    monkeypatch.setenv("WANDB_MODE", "offline")
+    monkeypatch.setattr(execution, "find_engine", lambda: Engine("docker"))
+    monkeypatch.setattr(execution, "prepare_mounts", lambda *_: None)
+    for job in make_jobs(graph, WorkDirectory(tmp_path / "w"), containers=True)[-2:]:
+        words = commands[job.kind] = []
+        monkeypatch.setattr(execution, "run_supervised", lambda c, *_, w=words: w.extend(c) or 0)
+        execution.execute(job, Allotment(1), threading.Event())
+    wanted = {"--env=WANDB_MODE", f"--volume={tmp_path}/boards:{tmp_path}/boards"}
+    assert wanted <= set(commands["train-teacher"]) and (tmp_path / "boards").is_dir()
+    assert not wanted & set(commands["build-vocab"])

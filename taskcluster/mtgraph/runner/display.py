@@ -103,6 +103,8 @@ class Display(Observer):
             self._say("done", "green", f"{job.label} in {running.elapsed}")
         elif outcome.status == "transient":
             self._say("again", "yellow", f"{job.label}: {outcome.message}")
+        elif outcome.disk_is_full:  # The run's own error says what to do, once.
+            self._say("failed", "bold red", f"{job.label}: {outcome.message}")
         elif outcome.status == "failed":
             # It may have failed before a run began, and an older log would mislead.
             run_id = max(runs - 1, running.run_id if running else 0)

@@ -23,6 +23,7 @@ from mtgraph.runner.jobs import Job, Outcome
 from mtgraph.runner.mounts import prepare_mounts
 from mtgraph.runner.process import run_supervised
 from mtgraph.runner.records import Attempt
+from mtgraph.runner.space import silent_cause
 from mtgraph.runner.workdir import ATTEMPT, LOG, RECIPE
 
 # A step killed from outside is the local form of a worker that was shut down.
@@ -83,6 +84,8 @@ def _run(job: Job, run_id: int, allotment: Allotment, lock: int, stop: threading
             command, cleanup = _commands(job, run, passed, allotment.gpu)
             environment = _inherited() | variables | {"CUDA_VISIBLE_DEVICES": allotment.gpu or ""}
             status = run_supervised(command, run, environment, log, lock, stop, cleanup)
+        # Asked before the step's scratch files go.
+        unlogged = silent_cause(run) if status > 0 else None
     finally:
         # Earlier runs too: a runner that was killed could not tidy up after itself.
         for each in range(run_id + 1):
@@ -98,7 +101,7 @@ def _run(job: Job, run_id: int, allotment: Allotment, lock: int, stop: threading
         return Outcome("stopped")
     retry_statuses = job.payload.get("onExitStatus", {}).get("retry", [])
     transient = status in _PREEMPTED or status in retry_statuses
-    cause = _with_origins(_cause(run / LOG, status), job)
+    cause = _with_origins(_cause(run / LOG, status, unlogged), job)
     return Outcome("transient" if transient else "failed", cause)
 
 
@@ -148,11 +151,11 @@ def _inherited() -> dict[str, str]:
     return {name: v for name, v in os.environ.items() if not name.startswith("TASKCLUSTER_")}
 
 
-def _cause(log: Path, status: int) -> str:
+def _cause(log: Path, status: int, unlogged: str | None) -> str:
     """The step's own error message, else the end of its log."""
     if status < 0:
         hint = ", perhaps for lack of memory" if status == -signal.SIGKILL else ""
         return f"The step was ended by signal {-status} ({signal.strsignal(-status)}){hint}."
     if ERROR_MARK in (text := last_text(log)):
         return text.rpartition(ERROR_MARK)[2]
-    return "\n".join([f"The step exited with {status}:", *last_lines(log)])
+    return unlogged or "\n".join([f"The step exited with {status}:", *last_lines(log)])

@@ -14,6 +14,7 @@ from mtgraph.config.paths import ALL_STAGES
 from mtgraph.graph.formats import ordered_labels
 from mtgraph.pipeline.spec.artifacts import PUBLISHED_PREFIX
 from mtgraph.runner.records import Recipe
+from mtgraph.runner.space import means_full
 from mtgraph.runner.workdir import Completion, TaskFolder, WorkDirectory
 
 # The queue's own default.
@@ -108,6 +109,10 @@ class Outcome:
 
     status: Literal["completed", "cached", "transient", "failed", "stopped"]
     message: str = ""
+
+    @property
+    def disk_is_full(self) -> bool:
+        return self.status == "failed" and means_full(self.message)
 
 
 def _belongs_to(label: str, kind: str, attributes: dict[str, Any], name: str) -> bool:

@@ -72,6 +72,7 @@ class Scheduler:
     def __init__(self, jobs: Sequence[Job], workers: Workers, observer: Observer) -> None:
         self.states: dict[str, State] = dict.fromkeys((job.label for job in jobs), "blocked")
         self.errors: dict[str, str] = {}
+        self.disk_is_full = False
         self._waiting = list(jobs)
         self._ready: list[Job] = []
         self._running: dict[Future[Outcome], Job] = {}
@@ -79,7 +80,7 @@ class Scheduler:
         self._workers, self._observer = workers, observer
 
     def run(self) -> None:
-        """Run all that can run. A failure blocks only the jobs that depend on it."""
+        """Run all that can run. A failure blocks only its dependents, but a full disk all."""
         self._observer.planned(self._waiting)
         try:
             while self._release() or self._running:
@@ -99,6 +100,9 @@ class Scheduler:
             self._workers.stop()
 
     def _release(self) -> bool:
+        if self.disk_is_full:  # Whatever started now would only fail too.
+            self._ready.clear()
+            return False
         # Dependencies come first, so one pass follows a whole chain of cached jobs.
         for job in list(self._waiting):
             if all(self.states[parent] in ("ran", "cached") for parent in job.dependencies):
@@ -132,4 +136,5 @@ class Scheduler:
             self.states[job.label] = "cached"
         elif outcome.status == "failed":
             self.errors[job.label] = outcome.message
+            self.disk_is_full |= outcome.disk_is_full
         self._observer.ended(job, outcome)

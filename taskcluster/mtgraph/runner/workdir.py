@@ -23,6 +23,7 @@ from mtgraph.pipeline.spec.artifacts import OUTPUT_FOLDER
 from mtgraph.pipeline.spec.errors import MtgraphError, Stopped, UsageError, describe_os_error
 from mtgraph.pipeline.spec.manifest import FileRecord, check_format
 from mtgraph.runner.records import Attempt, Recipe
+from mtgraph.runner.space import DiskFull, means_full
 
 FORMAT = 1
 LOG = "log.txt"
@@ -142,6 +143,8 @@ class WorkDirectory:
             self.tasks.mkdir(parents=True, exist_ok=True)
             write_json(self.path / _MARKER, {"format": FORMAT})
         except OSError as error:
+            if means_full(str(error)):
+                raise DiskFull(self.path) from None
             raise UsageError(
                 f"{describe_os_error(error)}. Choose another folder with --workdir."
             ) from None
