@@ -6,7 +6,7 @@ import yaml
 
 from mtgraph.config import reference
 from mtgraph.config.editor_schema import editor_schema
-from mtgraph.config.keys import config_keys
+from mtgraph.config.keys import config_keys, sections
 from mtgraph.config.schema import config_schema
 from support.commands import ROOT, SHARED, needs_shared
 
@@ -31,6 +31,12 @@ def at(schema, path):
 def test_every_key_has_a_description():
     lacking = [".".join(key.path) for key in config_keys().descendants() if not key.entry]
     assert not lacking, "Describe these in config/descriptions.yml, then run `make docs`"
+
+
+def test_no_description_is_cut_off_at_a_comma():
+    # In `{about: one, two}` YAML takes `two` for another key.
+    fields = {name for section in sections() for entry in section.entries for name in entry.form}
+    assert fields <= {"default", "kind", "choices", "minimum", "maximum", "many"}
 
 
 def test_the_page_is_up_to_date():
@@ -65,7 +71,7 @@ def test_editors_get_descriptions_choices_types_and_defaults(schema):
     [
         "training: {teacher: {learn-rate: 3e-4, after: 5Mt, lr-warmup: 4k, seed: '5'}}",
         "training: {backwards: , teacher: {dim-emb: auto, precision: BFloat16, clip-norm: }}",
-        "training: {teacher: {enc-depth: '${DEPTH:-2}', precision: '${P}', tied-embeddings: 'yes'}}",
+        "training: {teacher: {enc-depth: '${DEPTH:-2}', precision: '${P}', seed: '${S}'}}",
         "experiment: {src: no, trg: en, name: 2024-01-01, mono-max-sentences-src: 5}",
         "datasets: {train: file_a.tsv, test: [flores_dev]}",
         "sampling: {sample-dist: [{distribution: [[news, 3], ['*', [1, 0.5]]]}]}",

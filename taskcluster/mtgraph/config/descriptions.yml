@@ -237,6 +237,12 @@
       about: Updates between checkpoints. Changing it reruns nothing
       unset: "`valid-freq`, at most 500 on CPU"
     disp-freq: Updates between log lines. Changing it reruns nothing
+    processes:
+      about: Processes that share each update. Changing it reruns nothing
+      unset: one for each GPU that the task sees, or one on a CPU
+    micro-batch-words:
+      about: The most target tokens that a process computes at once. Changing it reruns nothing
+      unset: as many as fit its memory
 
 - title: "## pretraining"
   text: Beside the training settings above, these say [what is hidden](pretraining.md#masking).

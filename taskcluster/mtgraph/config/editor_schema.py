@@ -21,12 +21,12 @@ TITLE = "mtgraph config"
 
 _VARIABLE = r"\$\{"
 _NUMBER = r"^\s*[-+]?[0-9_.]+([eE][-+]?[0-9]+)?\s*$"
-# Each kind of value: its JSON type, and how it may be written as text.
+# Each kind of value: its JSON type, how it may be written as text, and the same in words.
 _KINDS = {
-    "integer": ("integer", _NUMBER),
-    "number": ("number", _NUMBER),
-    "updates": ("integer", r"^[0-9][0-9_]*[kKmMgG]?[uU]?$"),
-    "duration": ("integer", r"^[0-9][0-9_]*[kKmMgG]?[uUeEtT]?$"),
+    "integer": ("integer", _NUMBER, "a whole number"),
+    "number": ("number", _NUMBER, "a number"),
+    "updates": ("integer", r"^[0-9][0-9_]*[kKmMgG]?[uU]?$", "updates, such as 500 or 4k"),
+    "duration": ("integer", r"^[0-9][0-9_]*[kKmMgG]?[uUeEtT]?$", "a budget such as 2000u or 10e"),
 }
 _MOZILLAS = "mozilla/translations' key. `mtgraph check` says if it is not applied."
 
@@ -75,12 +75,12 @@ def _value(key: Key) -> dict[str, Any]:
     form, kind = key.form, key.form.get("kind")
     auto = [AUTO] if form.get("auto") else []
     if kind in _KINDS:
-        name, written = _KINDS[kind]
+        name, written, expected = _KINDS[kind]
         pattern = "|".join([written, _VARIABLE, *(f"^{word}$" for word in auto)])
-        return {"type": [name, "string", "null"], "pattern": pattern} | _bounds(form)
+        return _or_text(name, pattern, expected) | _bounds(form)
     if kind == "boolean":
         words = ["true", "false", "yes", "no", "on", "off", *auto]
-        return {"type": ["boolean", "string", "null"], "pattern": _any_case(words)}
+        return _or_text("boolean", _any_case(words), "true or false")
     if kind == "choice":
         offered = [*form["choices"], *auto]
         written = _any_case([*map(str, offered), *_mozillas_values(key.path)])
@@ -90,6 +90,11 @@ def _value(key: Key) -> dict[str, Any]:
         # Unquoted, `2024` is a number to an editor, and `no` may be false.
         return {"anyOf": [{"type": "string"}, {"not": {"type": ["array", "object"]}}]}
     return {"type": VALUE["type"]}
+
+
+def _or_text(name: str, pattern: str, expected: str) -> dict[str, Any]:
+    message = f"Expected {expected}."
+    return {"type": [name, "string", "null"], "pattern": pattern, "patternErrorMessage": message}
 
 
 def _bounds(form: Mapping[str, Any]) -> dict[str, float]:
