@@ -15,7 +15,7 @@ from mtgraph.pipeline.active.selecting import SelectionJob, select
 from mtgraph.pipeline.active.words import count_words, plain, terms
 from mtgraph.pipeline.decoding import parts
 from mtgraph.pipeline.decoding.translator import Translator
-from mtgraph.pipeline.io.corpus import write_lines
+from mtgraph.pipeline.io.corpus import pair_files, read_pairs, write_lines
 from mtgraph.pipeline.io.earlier_runs import DirectoryRuns
 from mtgraph.pipeline.io.lines import read_lines
 from mtgraph.pipeline.io.task_run import TaskRun
@@ -201,6 +201,36 @@ def test_both_files_hold_any_text_and_no_cell_is_a_formula(job, tmp_path):
         cells = [row["source"] for row in csv.DictReader(file, dialect="excel-tab")]
     assert not any(cell.lstrip().startswith(tuple("=+-@")) for cell in cells)
     assert [cell.removeprefix("\ufeff") for cell in cells] == texts(record)
+
+
+def imported(path, kind):
+    output = path.with_name(f"imported-{kind}")
+    words = f"--source={path}", f"--format={kind}", f"--output={output}"
+    assert main(["import-files", "--src=en", "--trg=de", *words]) == 0
+    return list(read_pairs(pair_files(output, "en", "de")))
+
+
+@pytest.mark.parametrize("prefill", [False, True])
+def test_only_the_finished_sentences_come_back_as_a_dataset(job, unsure, tmp_path, prefill):
+    record = select(job(AWKWARD, [unsure], strategy="random", prefill=prefill))
+    finished = [(text, f'Auf "Deutsch", {n}') for n, text in enumerate(texts(record)[:-1])]
+
+    tree = ElementTree.parse(xliff := tmp_path / "out/selection.xlf")
+    for unit, (_, translation) in zip(tree.iter(f"{XLIFF}trans-unit"), finished, strict=False):
+        if (target := unit.find(f"{XLIFF}target")) is None:
+            unit.insert(1, target := ElementTree.Element(f"{XLIFF}target"))
+        target.text, target.attrib = translation, {"state": "translated"}
+    tree.write(xliff, "utf-8")
+    assert imported(xliff, "xliff") == finished
+
+    # As Excel saves "Unicode Text": UTF-16, with quotes around the cells that hold one.
+    with (tsv := tmp_path / "out/selection.tsv").open(encoding="utf-8-sig", newline="") as file:
+        rows = list(csv.reader(file, "excel-tab"))
+    for row, (_, translation) in zip(rows[1:], finished, strict=False):
+        row[1:3] = translation, ""
+    with tsv.open("w", encoding="utf-16", newline="") as file:
+        csv.writer(file, "excel-tab").writerows(rows)
+    assert imported(tsv, "tsv") == finished
 
 
 def test_prefilled_targets_are_the_majoritys_and_marked_for_review(job, committee, tmp_path):
