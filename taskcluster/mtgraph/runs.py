@@ -136,7 +136,8 @@ def select(config: Config, target: str | None) -> tuple[TrainingConfig, TaskGrap
     if target is None or target in stages():
         loaded = load(config, target)
         return loaded, target_graph(loaded)
-    for stage in stages_of_label(target) or [None]:
+    candidates: Sequence[str | None] = stages_of_label(target)
+    for stage in candidates or [None]:
         loaded, graph = select(config, stage)
         if target in graph.tasks:
             return loaded, leading_to(target, graph)

@@ -64,7 +64,7 @@ def funnels(run: RunStatus) -> list[Funnel]:
             name = attributes.get("dataset-name") or _whole_label(task)
             language = attributes["src"] if "mono" in attributes else ""
             chains.setdefault((name, language), []).append((task, record))
-    merged = next(
+    merged: dict[str, Any] = next(
         (
             record["datasets"]
             for task, record in published(run, DISTRIBUTION)

@@ -86,7 +86,8 @@ class RunSummary:
 
         evaluations = reports("evaluate", METRICS_FILE)
         for label, report in reports("comet", COMET_FILE).items():
-            evaluations[label.replace("comet", "evaluate", 1)]["comet"] = report["comet"]
+            if evaluation := evaluations.get(label.replace("comet", "evaluate", 1)):
+                evaluation["comet"] = report["comet"]
         return cls(tasks, next(models, None), evaluations, reports("compare", COMPARISON_FILE))
 
     def write(self, workdir: Path) -> None:
