@@ -20,6 +20,7 @@ from pathlib import Path
 from mtgraph.pipeline.io.corpus import read_pairs
 from mtgraph.pipeline.quality.estimation.evaluation import flattened
 from mtgraph.pipeline.quality.estimation.rows import Rows
+from mtgraph.pipeline.spec.artifacts import SCRATCH_FOLDER
 from mtgraph.pipeline.spec.estimation import DA, DEFAULT_FOLDS, QUALITY_METRICS, SENTENCE
 
 ENCODER = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
@@ -82,6 +83,7 @@ def random_labels(data: Path, pair: str, work: Path) -> None:
     for fold in range(1, DEFAULT_FOLDS + 1):
         folder = work / "folds" / str(fold)
         step("qe-train", pair, folder, *options, "--fold", fold, "--folds", DEFAULT_FOLDS)
+    (work / "folds" / SCRATCH_FOLDER).rmdir()
     merged = step("qe-merge", pair, work / "merged", "--folds", work / "folds")
     report(pair, work, "--predictions", merged, "--part=train", "--rows", shuffled)
 

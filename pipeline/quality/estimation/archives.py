@@ -9,6 +9,7 @@ import zlib
 from collections.abc import Iterator
 from pathlib import Path
 
+from mtgraph.pipeline.io.compression import check_expansion
 from mtgraph.pipeline.io.files import atomic_writer
 from mtgraph.pipeline.spec.errors import MtgraphError
 from mtgraph.pipeline.spec.manifest import stays_inside
@@ -50,7 +51,9 @@ def opened(location: Path, folder_name: str, archive_name: str) -> Iterator[Path
 def _unpack(archive: Path, folder: Path) -> None:
     try:
         with tarfile.open(archive, "r:gz") as tar:
+            unpacked = 0
             for entry in tar:
+                check_expansion(archive.stat().st_size, unpacked := unpacked + entry.size, archive)
                 plain = entry.isfile() and "/" not in entry.name and stays_inside(entry.name)
                 if not plain or not (content := tar.extractfile(entry)):
                     raise tarfile.TarError(f"{entry.name} is not a plain file")

@@ -1,6 +1,5 @@
 """What an estimator says of some rows, and the files that hold it."""
 
-import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -12,6 +11,7 @@ from mtgraph.pipeline.quality.estimation import archives, wmt
 from mtgraph.pipeline.quality.estimation.rows import Column, value_count
 from mtgraph.pipeline.quality.estimation.wmt import Text
 from mtgraph.pipeline.spec import estimation as names
+from mtgraph.pipeline.spec.documents import load_json
 from mtgraph.pipeline.spec.errors import MtgraphError
 from mtgraph.pipeline.spec.estimation import GAPS, OUTPUTS, SENTENCE, TAG_HEADS, WORDS
 from mtgraph.pipeline.spec.manifest import check_format
@@ -106,7 +106,7 @@ def _read_fold(path: Path) -> tuple[int, int] | None:
     if not path.is_file():
         return None
     try:
-        record = json.loads(path.read_bytes())
+        record = load_json(path.read_bytes())
         check_format(record["format"], FORMAT, path)
         number, count = record["fold"]
     except (KeyError, TypeError, ValueError):

@@ -27,6 +27,10 @@ from mtgraph.pipeline.vocab.vocabulary import Vocabulary
 
 _DIRECTIONS = 2
 _SCALARS = 6
+# How fast, at first, attention falls off with the distance in relative position.
+_DIAGONAL_PULL = 12.0
+# A mean of embeddings is faint beside two decoders' states.
+_LEXICON_GAIN = 4.0
 
 
 class Predictor(Backbone):
@@ -41,6 +45,8 @@ class Predictor(Backbone):
         views = layout.views(layout.initialize(seed))
         self.weights = nn.ParameterDict({name: view.clone() for name, view in views.items()})
         self.join = nn.Linear(_DIRECTIONS * width, width)
+        self.query, self.lexicon = nn.Linear(width, width), nn.Linear(width, width)
+        self.pull = nn.Parameter(torch.zeros(1))
         self.norm = nn.LayerNorm(width)
         self.observed_width, self.read_width = width + _SCALARS, width
 
@@ -77,8 +83,27 @@ class Predictor(Backbone):
                 start += len(text) + 1
             states.append(model.decode(packed, memory, other).index_select(0, self._ids(places)))
         both = torch.cat(states, dim=1)
-        joined = self.norm(sum(states) + functional.gelu(self.join(both)))
+        context = states[0] + states[1] + functional.gelu(self.join(both))
+        joined = self.norm(context + self._look_up(context, list(map(len, texts)), given))
         return joined, model.logits(joined), self._ids([token for t in texts for token in t])
+
+    def _look_up(self, context: Tensor, lengths: list[int], given: list[list[int]]) -> Tensor:
+        """Translate the other side's tokens one by one, preferring those in a like position.
+
+        A Transformer needs much text to find its alignments. This path has them from the start.
+        """
+        width, device = context.shape[1], self.device
+        table = functional.embedding(padded(given, 0, device), self._embeddings)
+        table = functional.layer_norm(table, (width,))
+        queries = nn.utils.rnn.pad_sequence(self.query(context).split(lengths), batch_first=True)
+        own, other = self._ids(lengths)[:, None], self._ids(list(map(len, given)))[:, None]
+        rows, columns = (torch.arange(each.shape[1], device=device) for each in (queries, table))
+        # The other side ends in one more token, which stands for no word.
+        here, there = (rows + 0.5) / own.clamp(min=1), (columns + 0.5) / (other - 1).clamp(min=1)
+        distances = (here[:, :, None] - there[:, None, :]).abs()
+        scores = queries @ table.mT / width - _DIAGONAL_PULL * self.pull.exp() * distances
+        scores = scores.masked_fill((columns >= other)[:, None, :], -torch.inf)
+        return _LEXICON_GAIN * self.lexicon((scores.softmax(dim=2) @ table)[rows < own])
 
     def _ids(self, values: list[int]) -> Tensor:
         return torch.tensor(values, dtype=torch.long, device=self.device)

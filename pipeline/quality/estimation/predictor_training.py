@@ -50,9 +50,11 @@ def train_predictor(pairs: Iterable[Pair], options: Mapping[str, Any], place: Wo
     training, held = ([text[n] for n in part] for part in hold_out(len(text), settings))
 
     def cut(chosen: Sequence[Pair]) -> list[windows.Window]:
-        return windows.cut(chosen, predictor.tokenize, limit)
+        """One window of each pair, so that a stray document cannot swell a batch."""
+        found = windows.cut(chosen, predictor.tokenize, limit)
+        return list({window.row: window for window in found}.values())
 
-    examples, held_examples = cut(training), cut(held)
+    held_examples = cut(held)
 
     def summed(batch: Sequence[windows.Window], dropout: Dropout, smoothing: float) -> Tensor:
         guesses = (predictor.guess(batch, side, dropout) for side in (0, 1))
@@ -64,7 +66,8 @@ def train_predictor(pairs: Iterable[Pair], options: Mapping[str, Any], place: Wo
         ).sum()
 
     def loss(numbers: list[int], dropout: Dropout) -> Tensor:
-        batch = [examples[n] for n in numbers]
+        # Cut only now: windows take many times the memory of their text.
+        batch = cut([training[n] for n in numbers])
         return summed(batch, dropout, _LABEL_SMOOTHING) / max(1, sum(w.size for w in batch))
 
     @torch.no_grad()
@@ -74,7 +77,7 @@ def train_predictor(pairs: Iterable[Pair], options: Mapping[str, Any], place: Wo
         entropy = total / sum(window.size for window in held_examples)
         return {"ce-mean-words": entropy, CRITERION: -entropy}
 
-    sizes = [window.size for window in examples]
+    sizes = [len(source) + len(target) for source, target in training]
     fitting.run(sizes, settings.mini_batch, loss, validate if held else None)
     publish_predictor(predictor, place.scratch, place.output, place.languages)
     fitting.drop_checkpoints()

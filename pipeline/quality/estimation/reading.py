@@ -9,6 +9,7 @@ from pathlib import Path, PurePosixPath
 
 from rapidfuzz import fuzz
 
+from mtgraph.pipeline.io.compression import check_expansion
 from mtgraph.pipeline.io.corpus import Pair
 from mtgraph.pipeline.quality.estimation import post_edits, wmt
 from mtgraph.pipeline.quality.estimation.rows import Column, Rows, value_count
@@ -154,7 +155,9 @@ def _members(path: Path, name: str) -> dict[str, Text]:
     files: dict[str, Text] = {}
     try:
         with tarfile.open(path) as archive:
+            unpacked = 0
             for member in archive:
+                check_expansion(path.stat().st_size, unpacked := unpacked + member.size, name)
                 inner = PurePosixPath(member.name)
                 role = _SUFFIXES.get(inner.suffix)
                 if not role or not member.isfile() or inner.name.startswith("."):

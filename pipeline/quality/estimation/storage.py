@@ -2,7 +2,6 @@
 
 import contextlib
 import hashlib
-import json
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -24,6 +23,7 @@ from mtgraph.pipeline.quality.estimation.predictor import Predictor
 from mtgraph.pipeline.quality.estimation.stacking import Stack
 from mtgraph.pipeline.spec import estimation as names
 from mtgraph.pipeline.spec.artifacts import MANIFEST
+from mtgraph.pipeline.spec.documents import load_json
 from mtgraph.pipeline.spec.errors import MtgraphError
 from mtgraph.pipeline.spec.estimation import UNNAMED_LANGUAGES, EstimatorSettings
 from mtgraph.pipeline.spec.language_codes import plain_codes
@@ -106,7 +106,7 @@ def _opened(
                 f"{' to '.join(languages)} badly."
             )
         try:
-            config = json.loads((folder / _CONFIGS[what]).read_bytes())
+            config = load_json((folder / _CONFIGS[what]).read_bytes())
             check_format(config["format"], FORMAT, location)
             yield folder, config, manifest
         except (KeyError, TypeError, ValueError, RuntimeError, SafetensorError) as error:

@@ -20,6 +20,7 @@ _COLUMNS = {"source": "original", "translation": "translation", "scores": "z_mea
 _HEADER_WITHIN = 5
 _NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?", re.IGNORECASE)
 _NO_VALUE = re.compile(r"[-+]?(nan|inf(inity)?|#?n/?a|null|none)", re.IGNORECASE)
+_WRAPPED = re.compile(r'"(?:[^"]|"")*"')
 _LINK = re.compile(r"(\d{1,9})-(\d{1,9})")
 
 
@@ -60,7 +61,7 @@ class Text:
 def table_column(text: Text, role: str) -> Text | None:
     """The source, translation or scores, if this is a direct-assessment table.
 
-    A tab always ends a field, and a quote is only ever text: MLQE-PE leaves some open.
+    A tab always ends a field, whatever quotes there are: MLQE-PE leaves some open.
     """
     for start, line in enumerate(text.lines[:_HEADER_WITHIN]):
         header = _labels(line, "\t")
@@ -84,14 +85,20 @@ def table_column(text: Text, role: str) -> Text | None:
                 f"has {len(fields)} fields, and the header has {len(header)}. Remove the blank "
                 "line, or the tab or line break within a sentence.",
             )
+        if header[0] == "index" and _number(fields[0]) is None:
+            raise text.error(index, f"{fields[0][:40]!r} is not a row's index. Remove that line.")
         cells.append(fields[place])
-    if len(cells) > 1 and all(cell.startswith('"') and cell.endswith('"') for cell in cells):
-        cells = [cell[1:-1].replace('""', '"') for cell in cells]
+    # A spreadsheet wraps every cell in quotes, or those that hold one, and doubles the inner ones.
+    all_wrapped = text.lines[start].startswith('"')
+    for index, cell in enumerate(cells):
+        if _WRAPPED.fullmatch(cell) and (all_wrapped or '""' in cell):
+            cells[index] = cell[1:-1].replace('""', '"')
     return Text(text.name, cells, text.first + start + 1)
 
 
 def _labels(line: str, separator: str) -> list[str]:
-    return [label.strip().strip('"').casefold() for label in re.split(separator, line.rstrip())]
+    labels = re.split(separator, line.rstrip().casefold())
+    return [re.sub("[ -]", "_", label.strip().strip('"')) for label in labels]
 
 
 def _number(spelled: str) -> float | None:

@@ -1,0 +1,43 @@
+"""Quality estimates as an option of the service."""
+
+import pytest
+import requests
+from fastapi.testclient import TestClient
+
+from mtgraph.pipeline.decoding.loading import open_translator
+from mtgraph.pipeline.quality.estimation.storage import load_estimator
+from mtgraph.pipeline.serving.app import Limits, create_app
+from mtgraph.pipeline.spec.inference import InferenceOptions
+from support.service import service
+
+SOURCES = [{"text": "cat sees dog", "options": {"n_best": 2}}, {"text": ""}]
+ASKING = {"src": SOURCES, "options": {"quality": True}}
+
+
+def test_each_hypothesis_gets_its_estimate_when_asked(models, trained):
+    estimator = load_estimator(trained / "model")
+    with service(models["joint"], "--quality", trained / "model") as served:
+
+        def post(route, body=None):
+            return requests.post(served.url + route, json=body, timeout=60)
+
+        found = post("translate", ASKING).json()["tgt"]
+        assert list(map(len, found)) == [2, 1]
+        for source, hypotheses in zip(SOURCES, found, strict=True):
+            for each in hypotheses:
+                [expected] = estimator.estimate([(source["text"], each["text"])])
+                assert each["quality"]["score_type"] == "hter"
+                for key, value in expected.to_json().items():
+                    assert each["quality"][key] == pytest.approx(value, abs=1e-4)
+        assert set(post("translate", {"src": SOURCES}).json()["tgt"][0][0]) == {"text", "score"}
+        post("unload_model")
+        assert post("translate", ASKING).status_code == 503
+        post("reload_model")
+        assert "quality" in post("translate", ASKING).json()["tgt"][0][0]
+
+
+def test_a_service_without_an_estimator_says_so(models):
+    options = InferenceOptions.default()
+    app = create_app(lambda: open_translator([models["joint"]], {}), options, Limits())
+    answer = TestClient(app).post("/translate", json=ASKING)
+    assert (answer.status_code, "--quality" in answer.json()["message"]) == (400, True)
