@@ -33,7 +33,8 @@ class Verdict(NamedTuple):
 def _field(delimiter: str) -> re.Pattern[str]:
     end = rf"(?={re.escape(delimiter)}|\Z)"
     bare = ".*+" if delimiter == NO_DELIMITER else f"[^{re.escape(delimiter)}]*+"
-    return re.compile(rf' *+"({_INSIDE})"[ \r]*+{end}|{bare}', re.DOTALL)
+    padding = " \t\r".replace(delimiter, "")
+    return re.compile(f' *+"({_INSIDE})"[{padding}]*+{end}|{bare}', re.DOTALL)
 
 
 def _cells(text: str, delimiter: str) -> list[re.Match[str]]:

@@ -61,11 +61,13 @@ def find_delimiter(head: list[str], before: int, job: Import, stated: str) -> st
     }
     if not tables["\t"] or not tables[","]:
         return "\t" if stated == "tsv" else ","
+    evenness = {delimiter: _evenness(rows) for delimiter, rows in tables.items()}
+    if evenness["\t"] > 0.5:
+        return "\t"
     for delimiter, rows in tables.items():
         if any(len(row) > 1 and _named_sides(row, job) for _, row in rows[:_HEADER_WITHIN]):
             return delimiter
-    evenness = {delimiter: _evenness(rows) for delimiter, rows in tables.items()}
-    if evenness["\t"] > 0.5 or (stated == "tsv" and any("\t" in line for line in head)):
+    if stated == "tsv" and any("\t" in line for line in head):
         return "\t"
     (best, share), (_, runner_up), *_ = sorted(evenness.items(), key=lambda entry: -entry[1])
     if job.mono and (stated == "tsv" or share < 0.9):
@@ -84,7 +86,7 @@ def find_delimiter(head: list[str], before: int, job: Import, stated: str) -> st
 
 def _evenness(rows: Rows) -> float:
     """The share of rows that have the commonest number of fields, one aside."""
-    widths = Counter(len(fields) for _, fields in rows if len(fields) > 1)
+    widths = Counter(len(fields) for _, fields in rows if "".join(fields[1:]).strip())
     return max(widths.values(), default=0) / max(1, len(rows))
 
 
@@ -112,7 +114,7 @@ def find_layout(rows: Rows, job: Import) -> Layout:
     by_number = all(map(str.isdecimal, wanted))
     numbered = tuple(int(name) - 1 for name in wanted) if by_number else ()
     for place, (number, fields) in enumerate(rows[:_HEADER_WITHIN]):
-        if named := _named_sides(fields, job):
+        if (named := _named_sides(fields, job)) and not _is_constant(rows, named[0]):
             if place:
                 log.warning(f"{job.name}, line {number}: names the columns. Reading from there on.")
             return _checked(Layout(number, len(fields), numbered or named, fields), job)
@@ -123,13 +125,18 @@ def find_layout(rows: Rows, job: Import) -> Layout:
         )
     rows = _below_title(rows, job)
     (number, fields), columns = rows[0], numbered or tuple(range(len(job.languages)))
-    if job.settings.header is None:
-        _check_for_header(rows, columns, job)
+    if (headed := job.settings.header) is None:
+        headed = _is_header(rows, columns, job)
     if not numbered:
-        _check_columns(rows[bool(job.settings.header) :] or rows, job)
-    if job.settings.header:
+        _check_columns(rows[headed:] or rows, job)
+    if headed:
         return _checked(Layout(number, len(fields), columns, fields), job)
     return _checked(Layout(number - 1, len(fields), columns), job)
+
+
+def _is_constant(rows: Rows, column: int) -> bool:
+    """Some tables name the languages in every row."""
+    return len(rows) > 1 and len({tuple(fields[column : column + 1]) for _, fields in rows}) == 1
 
 
 def _listed(fields: list[str]) -> str:
@@ -155,7 +162,7 @@ def _below_title(rows: Rows, job: Import) -> Rows:
     return rows
 
 
-def _check_for_header(rows: Rows, columns: tuple[int, ...], job: Import) -> None:
+def _is_header(rows: Rows, columns: tuple[int, ...], job: Import) -> bool:
     """A first row that does not name both sides may be a header all the same."""
     (number, fields), languages = rows[0], job.languages
     where = f"{job.name}, line {number}"
@@ -165,10 +172,12 @@ def _check_for_header(rows: Rows, columns: tuple[int, ...], job: Import) -> None
         (index, side)
         for index, field in enumerate(fields[:100])
         for side, language in enumerate(languages)
-        if headings.names_language(field, language)
+        if headings.names_language(field, language) and not _is_constant(rows, index)
     ]
     misplaced = any(index != columns[side] for index, side in ours)
     if ours and short and (misplaced or all(map(headings.names_any_language, sides))):
+        if job.settings.columns:
+            return True
         raise MtgraphError(
             f"{where}: seems to be a header, but not with one column each for "
             f"{' and '.join(languages)}. It has: {_listed(fields)}. Check src and trg, or "
@@ -180,6 +189,7 @@ def _check_for_header(rows: Rows, columns: tuple[int, ...], job: Import) -> None
             f"{where}: may be a header ({_listed(sides)}), and is read as text. To say which, "
             f"{advice('header: true', 'header: false')}."
         )
+    return False
 
 
 def _check_columns(rows: Rows, job: Import) -> None:
@@ -194,7 +204,7 @@ def _check_columns(rows: Rows, job: Import) -> None:
         raise MtgraphError(f"{cause}, and no header that names {job.languages[0]}; {remedy}.")
     numbers = sum(any(_NO_SENTENCE.fullmatch(each.strip()) for each in row[:2]) for _, row in rows)
     keys = sum(" " not in row[0].strip() and " " in "".join(row[1:2]).strip() for _, row in rows)
-    if numbers >= len(rows) / 2 or keys >= max(3, 0.9 * len(rows)):
+    if numbers >= len(rows) / 2 or keys >= max(3, 0.9 * len(rows)) or _is_constant(rows, 0):
         raise MtgraphError(
             f"{cause}, and the first two are not both text. To choose by number, {remedy}."
         )

@@ -9,7 +9,7 @@ from typing import Any
 
 from mtgraph.pipeline.data import drafts, headings, quoting, table_layout
 from mtgraph.pipeline.data.importing import Import, Row
-from mtgraph.pipeline.io.lines import look_ahead
+from mtgraph.pipeline.io.lines import look_ahead, to_segment
 from mtgraph.pipeline.io.logs import log
 from mtgraph.pipeline.spec.documents import load_json
 from mtgraph.pipeline.spec.errors import MtgraphError
@@ -82,7 +82,7 @@ def _sides(
         elif len(fields) == width or _fits(fields, width, last):
             fitting += 1
             yield (fields[source],) if mono else (fields[source], fields[target])
-        elif not "".join(fields).strip():
+        elif not to_segment("".join(fields)):
             yield ("",) * len(job.languages)
         else:
             # A delimiter within a sentence, or a line break, has moved the fields.

@@ -1,6 +1,5 @@
 """YAML and JSON from other people, read within limits. No tag builds an object."""
 
-import contextlib
 import json
 import re
 from typing import Any
@@ -15,6 +14,7 @@ MAX_YAML_VALUES = 200_000
 MAX_YAML_CHARACTERS = 16_000_000
 MAX_JSON_DEPTH = 100
 
+_WORTH_A_SECOND_LOOK = 50_000
 _JSON_MARK = re.compile(r'"(?:[^"\\]++|\\.)*+"?|[][{}]', re.DOTALL)
 _STRICT, _LENIENT = json.JSONDecoder(), json.JSONDecoder(strict=False)
 
@@ -77,12 +77,18 @@ def _compose_with(loader: Any, text: str) -> yaml.Node | None:
 
 
 def compose_yaml(text: str) -> yaml.Node | None:
-    """Raises YAMLError or TooLarge."""
+    """Raises YAMLError, or a ValueError such as TooLarge."""
     if yaml.__with_libyaml__:
         # libyaml scans several times as fast, and Python's scanner says better what is wrong.
-        with contextlib.suppress(yaml.YAMLError):
+        try:
             return _compose_with(yaml.CSafeLoader, text)
-    return _compose_with(yaml.SafeLoader, text)
+        except yaml.YAMLError:
+            if len(text) > _WORTH_A_SECOND_LOOK:
+                raise
+    try:
+        return _compose_with(yaml.SafeLoader, text)
+    except OverflowError:
+        raise ValueError("an escape names no character") from None
 
 
 def load_yaml(content: bytes | str) -> Any:

@@ -134,7 +134,7 @@ class Dataset:
         if importer == "gettext":
             if locations.is_remote(location):
                 raise ValueError("gettext_ reads a folder or an installed package, not an address")
-            if _PACKAGE_NAME.fullmatch(location) and not (folder / location).is_dir():
+            if _PACKAGE_NAME.fullmatch(location) and not os.path.isdir(folder / location):  # noqa: PTH112
                 return dataset
         else:
             _check_files(dataset, mono)

@@ -82,7 +82,7 @@ class Document:
             raise self._error(line, "YAML allows no control characters. Remove it.") from None
         except TooLarge as error:
             raise self._error(error.line, f"{error}. Check the aliases.") from None
-        except (OverflowError, ValueError):
+        except ValueError:
             raise self._error(1, "an escape such as \\U names no character. Remove it.") from None
 
     def _convert(self, node: yaml.Node, keys: KeyPath, known: Any) -> Any:
