@@ -153,6 +153,7 @@ def test_a_file_with_a_role_of_its_own_is_not_trained_on():
     [
         ("memory.tmx", TMX.encode("utf-16"), "en-US>de-DE"),
         ("a.tsv.gz", gzip.compress("\ufeffid\tFR\ten\r\n1\toui\tyes\r\n".encode()), "fr>en"),
+        ("sheet.txt", "German\tEnglish\r\nja\tyes\r\n".encode("utf-16"), "de>en"),
         ("news.cs-en.tsv", b"ano\tyes\n", "cs>en"),
         ("a.jsonl", b'{"id": 1, "translation": {"en": "yes", "is": "ja"}}\n', "en>is"),
     ],

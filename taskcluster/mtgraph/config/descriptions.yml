@@ -24,9 +24,9 @@
     distillation: What the student trains on
     evaluation: Scores beyond BLEU and chrF
     tracking: The [trackers](tracking.md) that trainings publish to
-    quality-estimation: It adds a model that judges translations without a reference
+    quality-estimation: It adds [an estimator](quality-estimation.md), which judges translations without a reference
     sampler: It adds [drawing text](sampling.md) from a model at random
-    selection: It adds choosing the sentences that are most worth translating next
+    selection: It adds [choosing the sentences](active-learning.md) that are most worth translating next
     store:
       about: A [model store](store.md), as a folder or an address. A run publishes its models there, and `pretrained-models` takes their ids
       kind: path
@@ -119,7 +119,7 @@
       many: true
     skip-lines:
       about: Lines above the text or the header, such as a title. One count for both sides, or a list of two
-      unset: by content
+      default: 0
     skip-blank-lines: {about: Leaves out each file's blank lines before the two are paired, unset: by content}
     header: {about: Whether the first row names the columns, unset: by content}
     columns:
@@ -131,7 +131,7 @@
     quoting:
       about: Whether quotes around a field enclose it, as spreadsheets write, or are text
       unset: by content
-    drafts: Also reads the XLIFF units whose state says that they are unfinished
+    drafts: Also reads the translations that are marked as unfinished
     check-alignment: Looks for sides that have shifted against each other
     datasets: Settings for single datasets
     datasets.*: One dataset's own settings, under its name
@@ -238,7 +238,7 @@
       unset: "`valid-freq`, at most 500 on CPU"
     disp-freq: Updates between log lines. Changing it reruns nothing
     processes:
-      about: Processes that share each update. Changing it reruns nothing
+      about: How many [processes](training.md#several-gpus) share each update. Changing it reruns nothing
       unset: one for each GPU that the task sees, or one on a CPU
     micro-batch-words:
       about: The most target tokens that a process computes at once. Changing it reruns nothing
@@ -314,8 +314,8 @@
   under: [quality-estimation]
   keys:
     train: The labelled files to train an estimator on
-    dev: The development files
-    test: Files to predict, and to score on if they have labels
+    dev: Files to predict, and to score on if they have labels
+    test: Likewise
     score-type: "`da`, direct assessment, is higher for better; `hter` is lower for better, from 0 to 1"
     encoder:
       about: A pretrained encoder, as a hub name or a folder
@@ -325,7 +325,7 @@
     folds: Jackknifes with this many folds, so that each training row is predicted by a model that has not seen it
     estimator: A trained estimator's folder, in place of `train`
     threshold: {about: The probability from which a word is scored as bad, default: 0.5}
-    min-quality: It adds a filter that drops the pairs whose estimated quality is lower, as a direct-assessment score or 1 − HTER
+    min-quality: It adds a filter that drops the synthetic pairs whose estimated quality is lower, as a direct-assessment score or 1 − HTER
 
 - title: "### Files"
   text: Under `train`, `dev` or `test`. The files of a set are line-aligned.
@@ -334,8 +334,8 @@
     source: The source sentences
     translation: Their machine translations
     scores: One score for each
-    tags: "`OK` or `BAD` for each word of the translation"
-    gap-tags: The same for each gap between its words
+    tags: "`OK` or `BAD` for each word of the translation, or for its words and gaps in turn"
+    gap-tags: The same for each gap before, between and after its words
     source-tags: The same for each word of the source
     post-edits: Corrected translations, from which labels are derived
     alignments: Word alignments between source and translation
@@ -344,12 +344,12 @@
 - title: "### predictor and training"
   under: [quality-estimation.predictor, quality-estimation.training]
   keys:
-    after: {about: "The budget: updates (`2000u`) or epochs (`3e`)", unset: auto, kind: duration}
+    after: {about: "The budget: updates (`2000u`) or epochs (`3e`)", unset: "`6e` for the predictor; `2e` on an encoder, `5e` on a predictor", kind: duration}
     mini-batch: Pairs per update
     learn-rate: The peak rate. It falls to zero at the end
     dropout: The dropout rate
     max-length: Tokens of both sides together. Longer pairs are cut into windows
-    valid-share: The share of the rows that is held out for validation
+    valid-share: The share of the rows that is held out to pick the checkpoint
     valid-freq: {about: Updates between validations, unset: each epoch}
     seed: For the first weights, the order of the data and dropout
     save-freq: Updates between checkpoints. Changing it reruns nothing
@@ -370,13 +370,13 @@
     frozen-share: The share of an encoder's layers, from the bottom, that stay as they are
     bad-weight: How much a bad word counts in the estimator's loss, where a good one counts 1
     negatives: Made-up failures that the estimator trains on, as a share of the rows
-    tune-threshold: Whether the estimator's threshold for bad words is fitted to the validation rows
+    tune-threshold: Shifts the estimator's probabilities so that 0.5 is the threshold with the best MCC
 
 - title: "## sampler"
   under: [sampler]
   keys:
     models: {about: "Model directories. Several draw together, by their mean log-probability", unset: the experiment's own}
-    input: A file with one line to translate or fill in for each sample
+    input: A file of lines to translate, or with holes to fill
     text: {about: "One such line, in place of `input`", kind: text}
     start-text: {about: Every sample begins with it. A space at its end asks for a new word, kind: text}
     samples: Samples for each line of the input
@@ -394,14 +394,14 @@
     pool: Untranslated text to choose from
     models: {about: "The committee, as two or more model directories", unset: the teachers}
     labelled: Source text that is translated already
-    rounds: The `round.json` of earlier rounds, whose sentences are not chosen again
+    rounds: The folders of earlier rounds, whose sentences are not chosen again
     words: The budget, in source words
     strategy: What makes a sentence worth translating
     coverage: How much it counts that a sentence brings words which the training data lacks
     near-duplicates: The similarity from which two sentences count as one
     prefill: Adds a machine translation to each sentence, marked for review
     beam-size: The beam for the committee's translations
-    seed: For random choices
+    seed: For the strategy `random`
 
 - title: "## Smaller sections"
   under: [""]

@@ -167,10 +167,18 @@ def _pair(files: list[Path], role: str, given: Sequence[str]) -> tuple[list[Corp
             continue
         for path in group.values():
             left.pop(path, None)
-    for path in [path for path in left if table_format(path.name)]:
+    for path in list(filter(_is_table, left)):
         corpora.append(Corpus(role, (path,), tuple(languages.in_table(path, given))))
         del left[path]
     return corpora, list(left)
+
+
+def _is_table(path: Path) -> bool:
+    if suffix(path.name) != "txt":
+        return table_format(path.name) is not None
+    # Spreadsheets save tab-separated text under this suffix.
+    lines = [line for line in languages.first_text(path).split("\n") if line.strip()]
+    return 2 * sum("\t" in line for line in lines) > len(lines)
 
 
 def _undirected(corpus: Corpus) -> Corpus:

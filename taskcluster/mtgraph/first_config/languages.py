@@ -77,14 +77,18 @@ def direction_in(name: str, given: Collection[str] = ()) -> list[str]:
     return []
 
 
-def in_table(path: Path, given: Collection[str] = ()) -> list[str]:
-    """The languages of a file that holds both sides: by its tags or its header, else by name."""
+def first_text(path: Path) -> str:
     head = b""
     with path.open("rb") as stream:
         for chunk in read_chunks(stream, str(path)):
             if len(head := head + chunk[:_HEAD_BYTES]) >= _HEAD_BYTES:
                 break
-    text = head.decode(detect_encoding(head), errors="replace").lstrip()
+    return head.decode(detect_encoding(head), errors="replace").lstrip()
+
+
+def in_table(path: Path, given: Collection[str] = ()) -> list[str]:
+    """The languages of a file that holds both sides: by its name, else its tags or its header."""
+    text = first_text(path)
     if text.startswith("<"):
         words = _TAG.findall(text)
     elif text.startswith("{"):

@@ -98,7 +98,7 @@ class Names:
         location = f"{self._link_folder}/{corpus.role}-{count}"
         if len(corpus.paths) == 2:
             location += f".{_LANGUAGE}"
-        elif table_format(corpus.paths[0].name):
+        elif table_format(corpus.paths[0].name) or suffix(corpus.paths[0].name) == "txt":
             location += f".{suffix(corpus.paths[0].name)}"
         for language, path in zip(self._languages, corpus.paths, strict=False):
             self.links[self._folder / location.replace(_LANGUAGE, language)] = path
