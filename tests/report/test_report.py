@@ -14,7 +14,7 @@ from mtgraph import api
 from mtgraph.pipeline.io.task_run import TaskRun
 from mtgraph.report import text
 from mtgraph.report.charts import Chart, charts, ticks
-from mtgraph.report.layout import arrange
+from mtgraph.report.layout import arrange, in_one_column
 from mtgraph.report.page import render
 from mtgraph.runner.training_log import TrainingLog
 from support import toy
@@ -133,7 +133,7 @@ def test_hundreds_of_tasks_of_an_unknown_kind_share_a_box_and_show_their_figures
             model, planned=planned, state=state, artifacts=tmp_path, training=None
         )
     page = lxml.html.fromstring(render(dataclasses.replace(run, tasks=tasks)))
-    (box,) = texts(page, "//svg[contains(@class, 'down')]//g[@class='box killed']")
+    (box,) = texts(page, "//div[@class='down']//g[@class='box killed']")
     assert box.startswith("novel 300 tasks 1 killed")
     assert len(page.xpath("//div[starts-with(@id, 'task-')]")) == len(tasks)
     assert texts(page, "//article[.//h3='novel-1']//dl") == ["sentence pearson0.5000"]
@@ -171,6 +171,16 @@ def test_no_boxes_overlap_and_no_edge_crosses_one(choices):
         assert all(abs(node.offset - bend.offset) > 59.9 for node in beside)
     for child, own in parents.items():
         assert all(layout.nodes[parent].layer < layout.nodes[child].layer for parent in own)
+
+
+@given(st.lists(st.sets(st.integers(0, 11), max_size=3), max_size=12))
+def test_in_one_column_edges_lead_down_and_only_one_nodes_share_a_lane(choices):
+    parents = {str(n): {str(p) for p in own if p < n} for n, own in enumerate(choices)}
+    order, edges = in_one_column(parents)
+    assert sorted(order) == sorted(parents)
+    assert all(start < end and order[start] in parents[order[end]] for start, end, _ in edges)
+    for (a, a_end, a_lane), (b, _, b_lane) in itertools.combinations(edges, 2):
+        assert a == b or a_lane != b_lane or a_end <= b
 
 
 @given(st.lists(st.integers(-(10**12), 10**12).map(lambda n: n / 1e8), min_size=1, max_size=8))

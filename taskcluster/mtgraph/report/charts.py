@@ -101,7 +101,7 @@ def _chart(
         labelled.append((x(update), what * has_room, f"{what} at update {update:,}"))
     steps = [at for at in ticks(first, last) if first <= at <= last and at == int(at)]
     x_ticks = [(x(at), _count(at)) for at in steps]
-    return Chart(title, series, x_ticks, [(y(at), f"{at:.4g}") for at in levels], labelled)
+    return Chart(title, series, x_ticks, [(y(at), f"{at:g}") for at in levels], labelled)
 
 
 def _thinned(curve: Curve) -> list[tuple[float, float]]:

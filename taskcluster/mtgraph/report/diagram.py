@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from mtgraph.report.layout import Layout, Place, arrange
+from mtgraph.report.layout import Layout, Place, arrange, in_one_column
 from mtgraph.runner import wording
 from mtgraph.runner.status import RunStatus, TaskStatus
 
@@ -14,6 +14,7 @@ _MOST_BOXES_A_KIND = 4
 _WIDEST = 1450
 _HEIGHT = 64
 _MARGIN = 4
+_COLUMN_WIDTH, _NARROWEST_ROW, _ROW_HEIGHT, _LANE, _STATE_WIDTH = 330, 260, 46, 8, 70
 # Generous widths, since the page cannot measure the reader's font.
 _TITLE_CHARACTER, _DETAIL_CHARACTER = 7.2, 6.0
 _TEXT_MARGINS = 42
@@ -51,7 +52,7 @@ class Diagram:
 
 
 def diagrams(run: RunStatus) -> dict[str, Diagram]:
-    """One that runs down the page, and for a wide screen one `across` it, if that fits."""
+    """One `column` for a phone, one that runs `down` the page, and one `across` it if that fits."""
     groups = _groups(run)
     group_of = {task.planned.label: name for name, tasks in groups.items() for task in tasks}
     parents = {
@@ -61,6 +62,7 @@ def diagrams(run: RunStatus) -> dict[str, Diagram]:
     longest = max((len(task.planned.kind) for task in run.tasks.values()), default=0)
     width = max(146, _TEXT_MARGINS + longest * _TITLE_CHARACTER)
     found = {"down": _draw(run, groups, arrange(parents, width, 16), width, across=False)}
+    found["column"] = _draw_column(run, groups, parents)
     across = _draw(run, groups, arrange(parents, _HEIGHT, 14), width, across=True)
     if across.width <= _WIDEST:
         found["across"] = across
@@ -112,6 +114,30 @@ def _draw(
     ]
     size = point(max(0, layout.layers * (depth + gap) - gap) + _MARGIN, layout.breadth + _MARGIN)
     return Diagram(*size, width, _HEIGHT, boxes, list(map(path, layout.routes)))
+
+
+def _draw_column(
+    run: RunStatus, groups: dict[str, list[TaskStatus]], parents: dict[str, set[str]]
+) -> Diagram:
+    """Edges that pass a box run in lanes to the left of it."""
+    order, edges = in_one_column(parents)
+    lanes = max((lane for _, _, lane in edges), default=0)
+    left, pitch = _MARGIN + _LANE * (lanes + 1) * bool(lanes), _ROW_HEIGHT + 12
+    width = max(_NARROWEST_ROW, _COLUMN_WIDTH - left - _MARGIN)
+
+    def path(start: int, end: int, lane: int) -> str:
+        top, bottom = _MARGIN + start * pitch + _ROW_HEIGHT, _MARGIN + end * pitch
+        if not lane:
+            return f"M{left + 18},{top}V{bottom}"
+        x = left - _LANE * (lane + 1)
+        return f"M{left},{top - 15}H{x + 8}q-8,0 -8,8V{bottom + 7}q0,8 8,8H{left}"
+
+    boxes = [
+        _box(run, groups[name], left, _MARGIN + row * pitch, width - _STATE_WIDTH)
+        for row, name in enumerate(order)
+    ]
+    paths = [path(*edge) for edge in edges]
+    return Diagram(left + width + _MARGIN, len(order) * pitch, width, _ROW_HEIGHT, boxes, paths)
 
 
 def _box(run: RunStatus, tasks: list[TaskStatus], x: float, y: float, width: float) -> Box:

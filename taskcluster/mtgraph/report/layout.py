@@ -57,6 +57,31 @@ def arrange(parents: Mapping[str, Set[str]], size: float, gap: float) -> Layout:
     )
 
 
+def in_one_column(parents: Mapping[str, Set[str]]) -> tuple[list[str], list[tuple[int, int, int]]]:
+    """The nodes in order, and each edge's two rows and lane. Lane 0 leads straight to the next."""
+    parents = _reduced(parents)
+    order: dict[str, None] = {}
+
+    def visit(node: str) -> None:  # Depth first, which keeps a chain's nodes together.
+        if node not in order:
+            for parent in sorted(parents[node], key=lambda other: (layers[other], other)):
+                visit(parent)
+            order[node] = None
+
+    layers = _layers(parents)
+    for node in sorted(parents, key=lambda node: (not parents[node], layers[node], node)):
+        visit(node)
+    rows = {node: row for row, node in enumerate(order)}
+    edges, busy_until = [], dict[int, int]()
+    for node, row in rows.items():
+        ends = [rows[child] for child in order if node in parents[child]]
+        lane = next(n for n in itertools.count(1) if busy_until.get(n, 0) <= row)
+        if ends and ends[-1] > row + 1:
+            busy_until[lane] = ends[-1]
+        edges += [(row, end, lane if end > row + 1 else 0) for end in ends]
+    return list(order), edges
+
+
 def _reduced(parents: Mapping[str, Set[str]]) -> dict[str, set[str]]:
     ancestors: dict[str, set[str]] = {}
     direct = {}
@@ -93,12 +118,13 @@ def _offsets(
     offsets: dict[Hashable, float] = {}
     for row in rows:
         offsets |= _packed(row, dict.fromkeys(row, 0.0), sizes, gap)
-    for sweep in range(2 * _SWEEPS):
+    # First the order is found. Then both sides pull, and a last sweep down lines the chains up.
+    for sweep in range(2 * _SWEEPS + 1):
         for row in reversed(rows) if sweep % 2 else rows:
             wanted = {}
             for node in row:
                 near = (below if sweep % 2 else above)[node]
-                if sweep >= _SWEEPS or not near:
+                if _SWEEPS <= sweep < 2 * _SWEEPS or not near:
                     near = above[node] + below[node]
                 wanted[node] = fmean(offsets[other] for other in near or [node])
             if sweep < _SWEEPS:
