@@ -25,7 +25,8 @@ def labels(text: str) -> list[str]:
 
 
 def members(folder: Path | None) -> list[Path]:
-    return sorted(folder.iterdir(), key=lambda path: int(path.name)) if folder else []
+    found = [path for path in folder.iterdir() if path.name.isdecimal()] if folder else []
+    return sorted(found, key=lambda path: int(path.name))
 
 
 def mono_lines(folder: Path | None) -> Iterator[str]:

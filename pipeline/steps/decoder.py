@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from mtgraph.pipeline.decoding.loading import fingerprint, open_translator
+from mtgraph.pipeline.decoding.loading import fingerprint, numbered, open_translator
 from mtgraph.pipeline.decoding.text import TextTranslator
 from mtgraph.pipeline.spec.settings import BulkSettings, DecodingSettings
 from mtgraph.pipeline.steps.options import add_settings
@@ -22,7 +22,7 @@ def open_decoder(options: argparse.Namespace) -> tuple[TextTranslator, list[obje
     """The translator, and all that its results depend on. A model's own settings have no say."""
     folders = [options.model]
     if options.models:
-        folders = sorted(options.models.iterdir(), key=lambda path: int(path.name))
+        folders = numbered(options.models)
     settings = DecodingSettings.from_options(vars(options)).to_options()
     settings |= BulkSettings.select(vars(options))
     translator = open_translator(folders, settings, (options.src, options.trg))

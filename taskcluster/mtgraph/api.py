@@ -18,6 +18,7 @@ from mtgraph.pipeline.io.lines import repair, to_segment
 from mtgraph.pipeline.spec.errors import MtgraphError, UsageError
 from mtgraph.runner.summary import RunSummary
 from mtgraph.runs import explain, plan, run
+from mtgraph.starting import init, schema
 from mtgraph.tools.decoding import sample, select
 from mtgraph.tools.quality import (
     evaluate_quality,
@@ -43,6 +44,7 @@ __all__ = [
     "evaluate_quality",
     "explain",
     "graph",
+    "init",
     "load_estimator",
     "load_translator",
     "plan",
@@ -50,6 +52,7 @@ __all__ = [
     "report",
     "run",
     "sample",
+    "schema",
     "score",
     "select",
     "serve",

@@ -42,9 +42,18 @@ GOLDEN = {
     "compare": (1, (8.638, 0.038)),
     "export": (1, "9daa47c39c26"),
     "release": (1, "084850b0f4a1"),
+    "pretrain": (1, ("76f9736605af", pytest.approx(3.60, abs=0.02))),
+    "sample": (1, "abfbeb09b502"),
+    "select": (1, "6bf641350d74"),
 }
 # These have tests that pin their results against another program's, or against fixed figures.
-PINNED_ELSEWHERE = {"import-provider": 1, "filter-adequacy": 1, "comet": 1}
+PINNED_ELSEWHERE = {
+    **{"import-provider": 1, "filter-adequacy": 1, "comet": 1, "filter-quality": 1},
+    **{
+        f"qe-{n}": 1
+        for n in ("data", "predictor", "train", "predict", "evaluate", "merge", "stack")
+    },
+}
 
 
 def short_hash(value):
@@ -59,6 +68,10 @@ def text_of(folder):
 
 def names_in(folder):
     return sorted(path.name for path in folder.iterdir())
+
+
+def settings_of(model):
+    return short_hash(re.findall(r"\[config\] .*", (model / "train.log").read_text()))
 
 
 @pytest.fixture(scope="module")
@@ -84,7 +97,6 @@ def results(tmp_path_factory, models):
         shutil.copy(merged / f"devset.{language}.zst", dev / f"corpus.{language}.zst")
     inputs = {"corpus": merged, "devset": dev, "vocabulary": vocabulary}
     trained = step("train", "trained", **inputs, after="12u", precision="float32")
-    settings = re.findall(r"\[config\] .*", (trained / "train.log").read_text())
     republished = step("republish", "republished", pretrained=trained, weights="model.npz")
     evaluated = step("evaluate", "evaluated", model=models["joint"], test=dev)
     report = json.loads((evaluated / "metrics.json").read_text())
@@ -115,6 +127,10 @@ def results(tmp_path_factory, models):
         "preprocess", "sampled", corpus=merged, distribution=merged, vocabulary=vocabulary, **rules
     )
     released = step("release", "released", model=trained, optimization_level=0)
+    pretrained = step("pretrain", "pretrained", **inputs, after="6u", precision="float32")
+    samples = step("sample", "samples", model=models["joint"], text="cat sees dog", top_k=1)
+    pool = dev / "corpus.en.zst"
+    selected = step("select", "selected", pool=pool, strategy="random", words=30)
     signatures = [text.rpartition("|version")[0] for text in report["signatures"].values()]
     return {
         "import-files": text_of(imported),
@@ -122,7 +138,10 @@ def results(tmp_path_factory, models):
         "clean-corpus": text_of(cleaned),
         "merge-corpus": text_of(merged),
         "build-vocab": Vocabulary(vocabulary / "vocab.spm").fingerprint[:12],
-        "train": (short_hash(settings), validations(trained, "ce-mean-words")[12]),
+        "train": (settings_of(trained), validations(trained, "ce-mean-words")[12]),
+        "pretrain": (settings_of(pretrained), validations(pretrained, "ce-mean-words")[6]),
+        "sample": short_hash(list(read_lines(samples / "samples.txt"))),
+        "select": short_hash(list(read_lines(selected / "selection.tsv"))),
         "augment": text_of(augmented),
         "preprocess": text_of(sampled),
         "release": short_hash([names_in(released), (released / "options.json").read_text()]),

@@ -29,7 +29,7 @@ NOT_APPLIED: dict[KeyPath, tuple[Shape | None, str]] = {
     ("experiment", "backward-model"): (None, "Name the model under experiment.pretrained-models"),
     ("experiment", "vocab"): (None, "Name the files under prepared.vocabulary"),
     ("taskcluster", "upload-bucket"): (None, "Models are kept as their tasks' artifacts"),
-    ("wandb-publication",): (None, "Training writes train.log and valid.log beside each model"),
+    ("wandb-publication",): (None, "Set tracking.wandb-project"),
 }
 
 RENAMED_KEYS: dict[KeyPath, KeyPath] = {

@@ -223,7 +223,7 @@ def config_schema(folder: Path, data: Any = None) -> dict[Any, Any]:
 
 
 def validate_config(data: Any, folder: Path) -> dict[str, Any]:
-    config = {"datasets": {}} | validate(config_schema(folder, data), data)
+    config: dict[str, Any] = {"datasets": {}} | validate(config_schema(folder, data), data)
     problems = [
         *_name_datasets(config, data, "cleaning", ("train", *MONO_ROLES)),
         *_name_datasets(config, data, "reading", ROLES),
