@@ -80,7 +80,8 @@ def _open(job: Import, index: int, path: Path, name: str) -> tuple[_Side, tuple[
         if quoted := has_quotes and quoting.judge(head, quoting.NO_DELIMITER).quoted:
             log.info(f"{name}: reading its quotes as a spreadsheet's.")
     filled = ((number, text) for number, text in enumerate(map(to_segment, head), 1) if text)
-    side = dataclasses.replace(side, quoted=quoted, without_blanks=bool(settings.skip_blank_lines))
+    without_blanks = bool(settings.skip_blank_lines)
+    side = dataclasses.replace(side, quoted=bool(quoted), without_blanks=without_blanks)
     return side, next(filled, (0, ""))
 
 

@@ -43,7 +43,7 @@ def test_during_an_import_and_during_a_trainings_save(disk, tmp_path):
 
     def failure():
         said = mtgraph(*words, expect=1).stderr
-        assert "No space left" in said or "is full" in said, said
+        assert said.count("error: ") == 1 and "is full" in said.splitlines()[-1], said
         assert not list(disk.folder.rglob("*.partial"))
         return said
 

@@ -24,7 +24,8 @@ VERSION_1 = """<?xml version="1.0"?>
  <trans-unit id="3"><source>Open</source><alt-trans><target>Auf</target></alt-trans></trans-unit>
  <trans-unit id="4"><source>Draft</source><target state="needs-l10n">Entwurf</target></trans-unit>
  <trans-unit id="5" approved="yes"><source>Yes</source><target state="new">Ja</target></trans-unit>
- <group translate="no"><trans-unit id="6"><source>Id</source><target>Id</target></trans-unit></group>
+ <group translate="no">
+  <trans-unit id="6"><source>Id</source><target>Id</target></trans-unit></group>
 </body></file>
 <file source-language="de" target-language="en"><body>
  <trans-unit id="1"><source>Zurück</source><target>Back</target></trans-unit></body></file>

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from importlib.resources.abc import Traversable
 from pathlib import Path
+from typing import Any
 
 import yaml
 
@@ -51,17 +52,17 @@ def _optional_text(folder: Traversable, name: str) -> str:
     )
 
 
-def _flat_mapping(text: str) -> Iterator[str]:
-    """Keys and values in turn. Nothing is built, so neither aliases nor nesting can grow."""
-    mappings = 0
-    for event in yaml.parse(text, getattr(yaml, "CBaseLoader", yaml.BaseLoader)):
-        mappings += isinstance(event, yaml.MappingStartEvent)
-        if isinstance(event, yaml.ScalarEvent) and mappings:
-            yield event.value
-        elif isinstance(event, yaml.NodeEvent) and (
-            mappings != 1 or not isinstance(event, yaml.MappingStartEvent)
-        ):
-            raise ValueError("not a flat mapping")
+def _entries(text: str) -> Iterator[tuple[str, int]]:
+    """Of a flat mapping. Nothing is built, so neither aliases nor nesting can grow."""
+    events = yaml.parse(text, getattr(yaml, "CBaseLoader", yaml.BaseLoader))
+    nodes: Iterator[Any] = (event for event in events if isinstance(event, yaml.NodeEvent))
+    if not isinstance(root := next(nodes, None), yaml.MappingStartEvent | None):
+        raise yaml.MarkedYAMLError(problem_mark=root.start_mark)
+    for word in nodes:
+        try:
+            yield word.value, int(next(nodes).value)
+        except (AttributeError, StopIteration, ValueError):
+            raise yaml.MarkedYAMLError(problem_mark=word.start_mark) from None
 
 
 def _read_words(content: bytes, path: Path) -> dict[int, str]:
@@ -72,9 +73,8 @@ def _read_words(content: bytes, path: Path) -> dict[int, str]:
     try:
         text = content.decode()
         if path.suffix in (".yml", ".yaml", ".json"):
-            words = _flat_mapping(text.translate(_HIDDEN))
-            for word, number in zip(words, words, strict=True):
-                ids.setdefault(word.translate(_RESTORED), int(number))
+            for word, number in _entries(text.translate(_HIDDEN)):
+                ids.setdefault(word.translate(_RESTORED), number)
         else:
             for line in text.removesuffix("\n").split("\n"):
                 ids.setdefault(line.removesuffix("\r"), len(ids))
