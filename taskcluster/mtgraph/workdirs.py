@@ -32,8 +32,12 @@ def report(workdir: PathLike = DEFAULT_WORKDIR, output: PathLike | None = None) 
     from mtgraph.report.page import render  # Slow to import.
 
     page, path = render(status(workdir)), Path(output or Path(workdir, REPORT))
+    content = page.encode(errors="backslashreplace")
     try:
-        write_bytes(path, page.encode(errors="backslashreplace"))
+        if path.exists() and not path.is_file():  # A pipe must not be replaced.
+            path.write_bytes(content)
+        else:
+            write_bytes(Path(os.path.realpath(path)), content)
     except OSError as error:
         raise UsageError(
             f"{describe_os_error(error)}. Choose another file with --output."

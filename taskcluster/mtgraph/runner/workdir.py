@@ -17,7 +17,7 @@ from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from mtgraph.pipeline.io.earlier_runs import DirectoryRuns, run_folder
+from mtgraph.pipeline.io.earlier_runs import run_folder
 from mtgraph.pipeline.io.files import file_sha256, write_json
 from mtgraph.pipeline.spec.artifacts import OUTPUT_FOLDER
 from mtgraph.pipeline.spec.errors import MtgraphError, Stopped, UsageError, describe_os_error
@@ -73,7 +73,10 @@ class TaskFolder:
         return Attempt.read(self.run(run_id) / ATTEMPT)
 
     def artifact_names(self, run_id: int) -> list[str]:
-        return sorted(DirectoryRuns(self.path, run_id).names(run_id))
+        # Unlike rglob, this walk survives a live step that deletes an old checkpoint.
+        top = self.artifacts(run_id)
+        paths = (Path(parent, name) for parent, _, names in os.walk(top) for name in names)
+        return sorted(path.relative_to(top).as_posix() for path in paths if path.is_file())
 
     def completion(self) -> Completion | None:
         """None unless a run completed and its artifacts are all still there."""
