@@ -5,7 +5,7 @@ import threading
 import time
 from collections.abc import Callable, Iterable
 
-from torch.distributed import Store
+from torch.distributed import Store  # type: ignore[attr-defined]
 
 from mtgraph.pipeline.io.logs import log
 from mtgraph.pipeline.spec.errors import EXIT_TRANSIENT

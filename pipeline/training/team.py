@@ -18,6 +18,7 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor, distributed
+from torch.distributed import FileStore, PrefixStore, rendezvous  # type: ignore[attr-defined]
 
 from mtgraph.pipeline.spec.cores import launched_rank
 from mtgraph.pipeline.spec.errors import MtgraphError, TransientError
@@ -163,13 +164,9 @@ def _joined(
     if device.type == "cuda":
         torch.cuda.set_device(int(os.environ.get("LOCAL_RANK") or 0))
     with _exchanging():
-        found = (
-            distributed.FileStore(meeting, size)
-            if meeting
-            else next(distributed.rendezvous("env://"))[0]
-        )
+        found = FileStore(meeting, size) if meeting else next(rendezvous("env://"))[0]
     # torchrun's store outlives a restart, and would still hold the dead processes' addresses.
-    store = distributed.PrefixStore(os.environ.get("TORCHELASTIC_RESTART_COUNT", "0"), found)
+    store: Any = PrefixStore(os.environ.get("TORCHELASTIC_RESTART_COUNT", "0"), found)
     heartbeat = Heartbeat(
         store.clone(),
         rank,

@@ -32,13 +32,15 @@ def add_settings(
     defaults = group.defaults()
     for key, parse in group.parsers().items():
         default = values.spell(defaults[key]) if key in defaults else "automatic"
+        form: dict[str, Any] = {"metavar": "VALUE"}
+        if parse is values.boolean:
+            form = {"metavar": "true|false", "nargs": "?", "const": True}
         options.add_argument(
             f"--{prefix}{key}",
             dest=prefix + key,
             type=parsed(parse),
             help=f"default: {default or 'none'}",
-            **({"nargs": "?", "const": True} if parse is values.boolean else {}),
-            metavar="true|false" if parse is values.boolean else "VALUE",
+            **form,
         )
 
 
