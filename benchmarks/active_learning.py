@@ -1,6 +1,6 @@
 """Committee selection beside random selection, at the same word budget, on Multi30k.
 
-    python benchmarks/active_learning.py MULTI30K_FOLDER [--workdir DIR] [--seeds 1 2 3]
+    python benchmarks/active_learning.py MULTI30K_FOLDER [--workdir DIR] [--seeds 0 1 2]
 
 Each seed draws its own starting pairs and pool, and trains its own committee. Each way of choosing
 then spends the budget, Multi30k's German stands in for the translator, and a new model is trained
@@ -42,9 +42,8 @@ RECIPE = {
 }
 WAYS = {
     "random": {"strategy": "random"},
-    "default": {},
+    "committee": {},
     "disagreement": {"coverage": 0},
-    "half": {"coverage": 0.5},
     "coverage": {"coverage": 1},
     "score-variance": {"strategy": "score-variance", "coverage": 0},
 }
@@ -133,7 +132,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("--workdir", type=Path, default=Path("work/active-learning"))
-    parser.add_argument("--seeds", type=int, nargs="+", default=[1, 2, 3])
+    parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
     parser.add_argument("--ways", nargs="+", choices=WAYS, default=list(WAYS)[:3])
     parser.add_argument("--show", nargs="+", choices=TESTS, default=TESTS, help="val, to tune")
     given = parser.parse_args()

@@ -21,7 +21,7 @@ class SelectionSettings(Settings):
     words: int = setting(integer(1), 2000)
     strategy: str = setting(choice(*STRATEGIES), DISAGREEMENT)
     # How much it counts that a sentence brings words which the training data lacks.
-    coverage: float = setting(number(0, 1), 0.0)
+    coverage: float = setting(number(0, 1), 0.5)
     # The similarity from which two sentences count as one.
     near_duplicates: float = setting(share, 0.85)
     prefill: bool = setting(boolean, False)
