@@ -6,7 +6,10 @@ from taskgraph.transforms.base import TransformConfig, TransformSequence
 
 from mtgraph.config.locations import to_url
 from mtgraph.graph.parameters import training_config
-from mtgraph.pipeline.spec.artifacts import INPUT_FOLDER
+from mtgraph.pipeline.spec.artifacts import INPUT_FOLDER, MANIFEST
+from mtgraph.pipeline.spec.errors import UsageError
+from mtgraph.pipeline.spec.estimation import ESTIMATOR_FOLDER
+from mtgraph.pipeline.spec.manifest import Manifest
 from mtgraph.transforms import Task, Tasks, Transformed
 
 # Options that hold a hub name or a folder.
@@ -42,6 +45,14 @@ def mount_prepared_files(config: TransformConfig, tasks: Tasks) -> Transformed:
         yield task
 
 
+def _estimator(folder: Path) -> list[Path]:
+    """Its folder may hold other things too, such as predictions."""
+    for inner in (folder, folder / ESTIMATOR_FOLDER):
+        if (path := inner / MANIFEST).is_file():
+            return [path, *map(inner.joinpath, Manifest.parse(path.read_bytes(), str(path)).files)]
+    raise UsageError(f"{folder} holds no estimator. Give the output of `mtgraph qe train`.")
+
+
 @model_folders.add
 def mount_model_folders(config: TransformConfig, tasks: Tasks) -> Transformed:
     """Mounted, a folder's bytes enter the digest and its path does not."""
@@ -50,7 +61,7 @@ def mount_model_folders(config: TransformConfig, tasks: Tasks) -> Transformed:
         for key in _MODEL_OPTIONS:
             if key in options and (folder := Path(options[key])).is_absolute():
                 del options[key]
-                for path in sorted(folder.rglob("*")):
+                for path in _estimator(folder) if key == "estimator" else sorted(folder.rglob("*")):
                     name = path.relative_to(folder).as_posix()
                     if path.is_file() and not name.startswith("."):
                         mount(task, f"{key}/{name}", str(path))

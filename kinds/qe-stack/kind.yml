@@ -12,6 +12,7 @@ tasks:
     description: Train a stacked estimator on the out-of-fold predictions
     when: estimation.folds
     attributes: {goal: true}
+    pool: gpu  # Only that image has torch.
     step: {name: qe-stack}
     inputs:
       merged: {output: merged-predictions}

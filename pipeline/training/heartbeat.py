@@ -45,7 +45,9 @@ class Heartbeat:
 
     def _watch(self) -> None:
         while not self._ended.wait(BEAT_SECONDS):
-            for rank, (_, heard) in list(self._seen.items()):
+            for rank, (beats, heard) in list(self._seen.items()):
+                if rank == 0 and not beats:
+                    continue  # It may prepare its data for long before it joins.
                 patience = GRACE_SECONDS if self._has_exited(rank) else SILENCE_SECONDS
                 if time.monotonic() - heard > patience:
                     log.error(f"Process {rank} of the training no longer answers. Run it again.")

@@ -112,12 +112,15 @@ def test_an_estimator_is_trained_applied_and_scored(tmp_path, mtgraph, models, m
     train, dev = write_rows(tmp_path / "train", 30), write_rows(tmp_path / "dev", 10, seed=1)
     training = ["qe", "train", *flags(train), *SETTINGS, "--score-type=hter", "--output=qe"]
     mtgraph(*training)
+    (tmp_path / "qe" / "notes").write_text("mine")
     again = mtgraph(*training, *flags(dev, "dev-"), "--json")
     assert "cached  qe-train" in again.err
 
     text = flags({name: dev[name] for name in ("source", "translation")})
     mtgraph("qe", "predict", "qe", *text, "--output=predicted")
-    assert len(lines_of(tmp_path / "predicted" / "sentence_scores")) == 10
+    scores = lines_of(tmp_path / "predicted" / "sentence_scores")
+    assert (len(scores), scores) == (10, lines_of(tmp_path / "qe" / "dev.sentence_scores"))
+    assert (tmp_path / "qe" / "notes").read_text() == "mine"
     scored = mtgraph("qe", "evaluate", "predicted", *flags(dev), "--score-type=hter", "--json")
     assert json.loads(scored.out) == json.loads(again.out)["dev"]
 
@@ -139,7 +142,9 @@ def test_a_jackknife_predicts_every_row(tmp_path, mtgraph):
 def test_bad_input_is_refused_and_overwrites_nothing(tmp_path, mtgraph):
     files = write_rows(tmp_path / "rows", 7)
     training = ["qe", "train", *flags(files), "--score-type=hter"]
-    assert "Give a new or empty folder" in mtgraph(*training, "--output=rows", expect=2).err
+    (gold := tmp_path / "rows" / "train.source_tags").write_text("OK")
+    jackknife = ["qe", "jackknife", *training[2:], "--output=rows"]
+    assert f"{gold} was not written by this command" in mtgraph(*jackknife, expect=2).err
     assert "does not exist" in mtgraph(*training, "--tags=absent", "--output=qe", expect=2).err
     (tmp_path / "rows" / "tags").write_text("OK\n" * 7)
     assert "tags, line 1" in mtgraph(*training, "--output=qe", expect=1).err

@@ -1,10 +1,12 @@
 """The tasks of pre-training, quality estimation, sampling and selection."""
 
+import sys
+
 import pytest
 
 from mtgraph.pipeline.spec.errors import UsageError
 from support import schemas
-from support.commands import SCARCE_DATA_KINDS, needs_shared
+from support.commands import SCARCE_DATA_KINDS, command, needs_shared
 from support.graphs import DATASETS, MONO, SITE, STUDENT, graph, kinds, model, rerun, words
 
 ROWS = {key: f"{SITE}/{key}" for key in ("source", "translation", "scores")}
@@ -116,3 +118,11 @@ def test_every_definition_is_valid():
     assert {task.kind for task in tasks} >= SCARCE_DATA_KINDS
     for task in tasks:
         schemas.validate_definition(schemas.resolved(task.to_json()))
+
+
+def test_no_step_in_the_image_without_torch_imports_it():
+    tasks = [*everything(folds=2).values(), *graph(release={}, sampling={"sample": 9}).values()]
+    steps = {t.attributes["step"].replace("-", "_") for t in tasks if not t.attributes["gpu"]}
+    assert len(steps) > 10
+    imports = "".join(f"import mtgraph.pipeline.steps.{step}\n" for step in sorted(steps))
+    command(sys.executable, "-c", f"import sys; sys.modules['torch'] = None\n{imports}")

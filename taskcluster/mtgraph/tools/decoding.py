@@ -19,7 +19,8 @@ from mtgraph.pipeline.spec.selection import (
     SMALLEST_COMMITTEE,
     SelectionSettings,
 )
-from mtgraph.tools.running import Runner, as_file, as_section, check_output, deliver, deliver_whole
+from mtgraph.tools.delivery import check_output, deliver, deliver_new, files_in
+from mtgraph.tools.running import Runner, as_file, as_section
 
 Languages = tuple[str, str]
 
@@ -45,10 +46,10 @@ def sample(
     weights, languages = _open(locate_models(model, store))
     section |= {"models": weights, "text": text, "input": file and as_file(file)}
     if output:
-        check_output(Path(output), SAMPLE_FILES, [as_file(file)] if file else [])
+        check_output(Path(output), SAMPLE_FILES)
     made = (runner or Runner()).run({SAMPLER: section}, languages)["sample"]
     if output:
-        deliver(made, Path(output), SAMPLE_FILES)
+        deliver(files_in(made, names=SAMPLE_FILES), Path(output))
     return _records(made / SAMPLES)
 
 
@@ -76,7 +77,7 @@ def select(
     weights, recorded = _open(members)
     if not (languages := languages or recorded):
         raise UsageError("No model says its languages, and XLIFF needs them. Give --src and --trg.")
-    check_output(folder, (), ())
+    check_output(folder, ())
     earlier = _rounds(folder)
     section |= {
         "models": weights,
@@ -86,7 +87,7 @@ def select(
     }
     made = (runner or Runner()).run({SELECTION: section}, languages)["select"]
     destination = folder / f"round-{max(earlier, default=0) + 1}"
-    deliver_whole(made, destination, SELECTION_FILES)
+    deliver_new(files_in(made, names=SELECTION_FILES), destination)
     return destination
 
 
@@ -101,6 +102,11 @@ def _open(locations: Sequence[Path]) -> tuple[list[str], Languages | None]:
 
     weights, languages = [], None
     for model in map(open_model, locations):
+        if model.path.suffix != ".npz":
+            raise UsageError(
+                f"{model.path} is an OPUS-MT model. Give the export of a run that has it as its "
+                "pretrained model, with `mode: use`."
+            )
         weights.append(str(model.path.absolute()))
         languages = languages or model.languages
     return weights, languages

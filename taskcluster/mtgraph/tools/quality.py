@@ -15,7 +15,8 @@ from mtgraph.pipeline.spec import estimation
 from mtgraph.pipeline.spec.artifacts import MANIFEST
 from mtgraph.pipeline.spec.errors import UsageError
 from mtgraph.pipeline.spec.manifest import Manifest
-from mtgraph.tools.running import Runner, as_file, as_section, check_output, deliver, deliver_whole
+from mtgraph.tools.delivery import check_output, deliver, files_in
+from mtgraph.tools.running import Runner, as_file, as_section
 
 if TYPE_CHECKING:
     from mtgraph.pipeline.quality.estimation.estimator import Estimator
@@ -46,14 +47,15 @@ def train_estimator(
     """Train an estimator into `output`. Returns the metrics of each set that is held out.
 
     It builds on `encoder`, or else on a predictor that learns from the `parallel` datasets, or
-    from the rows. With `folds` it is a jackknife: `output` then gets `train.<name>` and the like,
-    and the stacked model in the folder `estimator`.
+    from the rows. `output` gets the held-out sets' predictions too, as `dev.<name>`. With `folds`
+    it is a jackknife, which adds `train.<name>` and has its stacked model in the folder `estimator`.
     """
     folder = Path(output).absolute()
     sets = {name: _files(rows) for name, rows in zip(SETS, (train, dev, test), strict=True) if rows}
-    destination = folder / estimation.ESTIMATOR_FOLDER if folds else folder
-    check_output(folder, _MERGED_FILES if folds else (), _paths(*sets.values()))
-    _check_replaceable(destination)
+    inner = f"{estimation.ESTIMATOR_FOLDER}/" if folds else ""
+    predicted = [name for name in sets if folds or name != "train"]
+    names = [f"{part}.{name}" for part in predicted for name in _PREDICTION_FILES]
+    check_output(folder, [*names, inner + MANIFEST, inner + estimation.ESTIMATOR_CONFIG])
     section = sets | {
         "folds": folds,
         "score-type": score_type,
@@ -63,10 +65,14 @@ def train_estimator(
     }
     sections = {ESTIMATION: section, "datasets": {"train": [*parallel]}, "tracking": tracking}
     made = (runner or Runner()).run(sections, languages)
+    files = files_in(made["qe-stack" if folds else "qe-train"] / estimation.ESTIMATOR_FOLDER, inner)
     if folds:
-        deliver(made["qe-merge"] / estimation.MERGED_FOLDER, folder, _MERGED_FILES)
-    model = made["qe-stack" if folds else "qe-train"] / estimation.ESTIMATOR_FOLDER
-    deliver_whole(model, destination.resolve())
+        files |= files_in(made["qe-merge"] / estimation.MERGED_FOLDER, names=_MERGED_FILES)
+    for part in () if folds else predicted:
+        predictions = made[f"qe-predict-{part}"] / estimation.PREDICTIONS_FOLDER
+        files |= files_in(predictions, f"{part}.", _PREDICTION_FILES)
+    earlier = _manifest(folder / inner).files if _holds_estimator(folder / inner) else ()
+    deliver(files, folder, [*_MERGED_FILES, *(inner + name for name in earlier)])
     scored = {name: made[label] for name in SETS if (label := f"qe-evaluate-{name}") in made}
     return {
         name: json.loads((path / estimation.QUALITY_METRICS).read_bytes())
@@ -79,11 +85,12 @@ def predict_quality(
 ) -> None:
     """Write `sentence_scores` and the tag files, whichever the estimator has, into `output`."""
     model, files, folder = locate_estimator(estimator), _files(rows), Path(output).absolute()
-    check_output(folder, _PREDICTION_FILES, _paths(files))
-    manifest = Manifest.parse((model / MANIFEST).read_bytes(), model / MANIFEST)
+    check_output(folder, _PREDICTION_FILES)
+    manifest = _manifest(model)
     sections = {ESTIMATION: {"estimator": str(model), "test": files}}
     made = (runner or Runner()).run(sections, (manifest.src, manifest.trg))["qe-predict-test"]
-    deliver(made / estimation.PREDICTIONS_FOLDER, folder, _PREDICTION_FILES)
+    predictions = files_in(made / estimation.PREDICTIONS_FOLDER, names=_PREDICTION_FILES)
+    deliver(predictions, folder, _PREDICTION_FILES)
 
 
 def evaluate_quality(
@@ -120,14 +127,8 @@ def _holds_estimator(folder: Path) -> bool:
     return (folder / MANIFEST).is_file() and (folder / estimation.ESTIMATOR_CONFIG).is_file()
 
 
-def _check_replaceable(folder: Path) -> None:
-    """An earlier estimator may go, but nothing else may."""
-    ours: set[str] = set()
-    if _holds_estimator(folder):
-        manifest = Manifest.parse((folder / MANIFEST).read_bytes(), folder / MANIFEST)
-        ours = {MANIFEST, *(name.partition("/")[0] for name in manifest.files)}
-    if folder.is_dir() and (others := sorted({path.name for path in folder.iterdir()} - ours)):
-        raise UsageError(f"{folder} holds {others[0]}. Give a new or empty folder for the output.")
+def _manifest(folder: Path) -> Manifest:
+    return Manifest.parse((folder / MANIFEST).read_bytes(), str(folder / MANIFEST))
 
 
 def _files(rows: Rows) -> dict[str, Any]:
@@ -138,7 +139,3 @@ def _files(rows: Rows) -> dict[str, Any]:
         for key, value in rows.items()
         if value
     }
-
-
-def _paths(*sets: Mapping[str, Any]) -> list[str]:
-    return [value for files in sets for value in files.values() if isinstance(value, str)]

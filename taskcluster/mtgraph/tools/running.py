@@ -1,8 +1,7 @@
-"""Run one section of a config, and hand its files over."""
+"""Run one section of a config."""
 
 import os
-import shutil
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,8 +10,6 @@ from mtgraph import runs
 from mtgraph.config import TrainingConfig
 from mtgraph.config.tools import missing_paths
 from mtgraph.loading import DEFAULT_WORKDIR, PathLike
-from mtgraph.pipeline.io.files import copy_file
-from mtgraph.pipeline.spec.artifacts import MANIFEST
 from mtgraph.pipeline.spec.errors import MtgraphError, UsageError, suggest
 from mtgraph.pipeline.spec.estimation import UNNAMED_LANGUAGES
 from mtgraph.pipeline.spec.settings import Settings
@@ -64,38 +61,3 @@ def as_section(given: Mapping[str, Any], *groups: type[Settings]) -> dict[str, A
     for key in section.keys() - known:
         raise UsageError(f"There is no setting {key}. {suggest(key, known)}")
     return section
-
-
-def check_output(output: Path, names: Collection[str], inputs: Iterable[str]) -> None:
-    """Before the work, and not after it."""
-    for path in map(Path, inputs):
-        if path.name in names and path.parent.resolve() == output.resolve():
-            raise UsageError(f"The results would overwrite {path}. Give another output folder.")
-    existing = next(folder for folder in (output, *output.parents) if folder.exists())
-    if not existing.is_dir() or not os.access(existing, os.W_OK):
-        raise UsageError(f"{existing} is not a folder to write in. Give another output folder.")
-
-
-def deliver(source: Path, output: Path, names: Collection[str] | None = None) -> None:
-    """Copy a folder's files, or those of `names`, of which no older one stays. Manifests go last,
-    so a folder that was left half done does not verify."""
-    files = [p for p in source.rglob("*") if p.is_file() and (names is None or p.name in names)]
-    for name in {*(names or ())} - {path.name for path in files}:
-        (output / name).unlink(missing_ok=True)
-    for path in sorted(files, key=lambda path: (path.name == MANIFEST, -len(path.parts))):
-        destination = output / path.relative_to(source)
-        destination.parent.mkdir(parents=True, exist_ok=True)
-        copy_file(path, destination)
-
-
-def deliver_whole(source: Path, output: Path, names: Collection[str] | None = None) -> None:
-    """Like `deliver`, but the folder appears at once, in the place of any that was there."""
-    new, old = (output.with_name(f".{output.name}.{os.getpid()}.{end}") for end in ("new", "old"))
-    try:
-        deliver(source, new, names)
-        if output.exists():
-            output.rename(old)
-        new.rename(output)
-    finally:
-        shutil.rmtree(new, ignore_errors=True)
-    shutil.rmtree(old, ignore_errors=True)
