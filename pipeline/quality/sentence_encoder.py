@@ -59,7 +59,7 @@ def load_transformer(folder: Path) -> tuple[Any, Any]:
     """The model, in float32, and its tokenizer. Call it within `loading_encoder`."""
     import transformers
 
-    safely = {"local_files_only": True, "trust_remote_code": False}
+    safely: dict[str, Any] = {"local_files_only": True, "trust_remote_code": False}
     model, report = transformers.AutoModel.from_pretrained(
         folder, use_safetensors=True, output_loading_info=True, **safely
     )

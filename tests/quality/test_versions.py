@@ -1,4 +1,4 @@
-"""The steps' results on seeded input, tied to their versions as in tests/pipeline/test_golden.py."""
+"""The results on seeded input, tied to the steps' versions as in test_golden.py."""
 
 import hashlib
 import json

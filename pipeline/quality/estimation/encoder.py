@@ -113,8 +113,9 @@ class Encoder(Backbone):
     def reader(self, frozen_share: float) -> nn.Module:
         depth = self.model.config.num_hidden_layers
         stacks = [each for each in self.model.modules() if isinstance(each, nn.ModuleList)]
-        layers = next((each for each in stacks if len(each) == depth), stacks[0] if stacks else [])
-        upper = list(layers)[round(frozen_share * len(layers)) :]
+        # A model whose layers share their weights lists fewer than its depth.
+        layers = list(max(stacks, key=lambda each: len(each) == depth, default=nn.ModuleList()))
+        upper = layers[round(frozen_share * len(layers)) :]
         tuned = {id(parameter) for layer in upper for parameter in layer.parameters()}
         shared = {id(each): each for each in self.model.parameters() if id(each) not in tuned}
         kept, model = set(shared), copy.deepcopy(self.model, shared)

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 
 from rapidfuzz.distance import Levenshtein
-from sacrebleu.metrics import TER
+from sacrebleu.metrics.ter import TER
 
 _TER = TER(case_sensitive=False)
 
