@@ -5,7 +5,6 @@ without that file is a plain transformer, whose states are averaged.
 """
 
 import contextlib
-import json
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -15,6 +14,7 @@ from safetensors import SafetensorError
 from torch import Tensor, nn
 
 from mtgraph.pipeline.model.device import prepare_device
+from mtgraph.pipeline.spec.documents import load_json
 from mtgraph.pipeline.spec.errors import MtgraphError, TransientError
 
 _FILES = ["*.json", "*.txt", "*.model", "*.safetensors"]
@@ -145,7 +145,7 @@ def _download(name: str, key: str) -> Path:
 
 
 def _read(path: Path) -> Any:
-    return json.loads(path.read_bytes()) if path.exists() else {}
+    return load_json(path.read_bytes()) if path.exists() else {}
 
 
 def _pooling(config: dict[str, Any]) -> str:

@@ -35,5 +35,10 @@ def run(options: argparse.Namespace) -> None:
         rows = read_archives(list(zip(options.archive, names, strict=True)), options.score_type)
     else:
         rows = read_files(files, options.score_type)
+        if "scores" in files and not rows.score_type:
+            raise UsageError(
+                f"Give the score type of {files['scores'].name}: da if higher scores are better, "
+                "hter if they count edits."
+            )
     rows.save(options.output)
     log.info(f"{len(rows):,} rows, with labels for: {', '.join(rows.labels) or 'nothing'}")

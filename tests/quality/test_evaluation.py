@@ -95,6 +95,17 @@ def test_files_are_scored_without_their_text(files):
     assert evaluate_files(*files, threshold=0.65)["words"]["mcc"] == 1
 
 
+def test_interleaved_predictions_need_the_translation(files, tmp_path):
+    found, labels = files
+    (found / "gap_tags").unlink()
+    (found / "tags").write_text(labels["tags"].read_text())
+    with pytest.raises(MtgraphError, match="Give the translation too"):
+        evaluate_files(found, labels)
+    (tmp_path / "translation").write_text("a b\n\na b c\n")
+    report = evaluate_files(found, labels | {"translation": tmp_path / "translation"})
+    assert report["words"]["mcc"] == report["gaps"]["mcc"] == 1
+
+
 def test_evaluating_imports_no_torch():
     code = "import sys, mtgraph.pipeline.steps.qe_evaluate; sys.exit('torch' in sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)

@@ -107,6 +107,7 @@ def test_hter_is_capped_and_other_scales_are_refused(tmp_path):
     rows = read(tmp_path, FILES | {"scores": "0\n1.5\n0.5\n"}, score_type="hter")
     assert rows.labels["sentence"] == [[0], [1], [0.5]]
     read(tmp_path, FILES, expect=1, score_type="hter")
+    read(tmp_path, FILES, expect=2)
     read(tmp_path, FILES | {"scores": "0\n15\n50\n"}, expect=1, score_type="hter")
     read(tmp_path, FILES | {"scores": TABLE}, expect=2, score_type="hter")
 

@@ -85,6 +85,12 @@ def evaluate_files(
     texts = {role: text for role, text in texts.items() if role not in unused}
     pairs = list(zip(sources or [""] * count, translations or [""] * count, strict=True))
     labels = read_labels(texts, pairs, score_type)
+    uncounted = "translation" not in texts and GAPS not in found.columns and GAPS not in labels
+    if uncounted and WORDS in labels and all(len(row) % 2 for row in labels[WORDS]):
+        raise UsageError(
+            f"Every line of {texts['tags'].name} has an odd number of tags, so they may include "
+            "the gaps. Give the translation too, whose words tell."
+        )
     if "scores" not in texts:
         score_type = HTER if SENTENCE in labels else None
     return evaluate(found, Rows(pairs, labels, DA if is_assessed else score_type), threshold)
