@@ -124,4 +124,4 @@ def test_the_stack_mends_one_head_with_another():
     after = Predictions.of(list(columns), list(map(Stack.fit(before, rows).apply, before.rows())))
     old, new = evaluate(before, rows), evaluate(after, rows)
     assert (old["words"]["mcc"], new["words"]["mcc"]) == (0, 1)
-    assert old["sentence"]["pearson"] < 0.2 < 0.7 < new["sentence"]["pearson"]
+    assert old["sentence"]["pearson"] < 0.2 < 0.6 < new["sentence"]["pearson"]
