@@ -77,6 +77,8 @@ def build_command(config: TransformConfig, tasks: Tasks) -> Transformed:
             }
         )
         task.setdefault("extra", {})["container"] = {"prefix": prefix}
+        if options.get("processes"):
+            task["attributes"]["processes"] = options["processes"]
         task["attributes"].update(step=step["name"], gpu=pool["gpu"], retries=pool["retries"])
         yield task
 

@@ -51,7 +51,7 @@ def test_a_container_gets_only_its_own_gpu(program, option):
     fitted = Container(
         Engine(program, is_podman=program == "podman"), Path("/w/t"), Path("/w/t/runs/0")
     )
-    words = fitted.prefix(container.prefix("image", gpu=True), [], "GPU-1")
+    words = fitted.prefix(container.prefix("image", gpu=True), [], ("GPU-1",))
     assert [word for word in words if "gpu" in word] == [option]
     assert (words[0], words[-1]) == (program, "image")
 
@@ -59,3 +59,9 @@ def test_a_container_gets_only_its_own_gpu(program, option):
 def test_a_missing_engine_is_explained(tmp_path, monkeypatch):
     monkeypatch.setenv(ENGINE_VARIABLE, "no-such-engine")
     assert "needs no-such-engine" in mtgraph("run", "--containers", cwd=tmp_path, expect=2).stderr
+
+
+def test_several_gpus_are_one_quoted_list_for_docker(tmp_path):
+    fitted = Container(Engine("docker"), tmp_path, tmp_path)
+    words = fitted.prefix(container.prefix("image", gpu=True), [], ("GPU-1", "GPU-2"))
+    assert '--gpus="device=GPU-1,GPU-2"' in words

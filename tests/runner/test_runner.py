@@ -25,18 +25,23 @@ DATASET = "dataset-train-en-de"
 
 
 def wanting(*gpus):
-    return [SimpleNamespace(wants_gpu=wants) for wants in gpus]
+    return [SimpleNamespace(wants_gpu=bool(wants), gpus=int(wants)) for wants in gpus]
 
 
-@given(st.lists(st.booleans(), min_size=1, max_size=9), st.integers(1, 32), st.integers(0, 3))
+@given(st.lists(st.integers(0, 4), min_size=1, max_size=9), st.integers(1, 32), st.integers(0, 3))
 def test_sharing_never_overbooks_and_never_stalls(wants, cores, gpus):
     ready, running = wanting(*wants), []
     for _ in range(2):
         running += [given for _, given in share_out(ready, running, cores, list("abc"[:gpus]))]
         assert 0 < sum(each.threads for each in running) <= cores
         assert all(each.threads > 0 for each in running)
-        taken = [each.gpu for each in running if each.gpu]
+        taken = [gpu for each in running for gpu in each.gpus]
         assert len(taken) == len(set(taken))
+
+
+def test_a_training_in_several_processes_gets_as_many_gpus():
+    assert [a.gpus for _, a in share_out(wanting(2, 1), [], 8, "abc")] == [("a", "b"), ("c",)]
+    assert share_out(wanting(3, 1), [Allotment(1, ("a",))], 8, "abc") == []
 
 
 def test_trainings_share_the_whole_machine_and_wait_for_brief_jobs():

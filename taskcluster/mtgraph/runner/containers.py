@@ -68,7 +68,7 @@ class Container:
         """Killing the engine's client would leave the container running."""
         return [self.engine.program, "rm", "--force", self.name]
 
-    def prefix(self, emitted: list[str], variables: list[str], gpu: str | None) -> list[str]:
+    def prefix(self, emitted: list[str], variables: list[str], gpus: tuple[str, ...]) -> list[str]:
         if ":" in str(self.run_folder):
             raise UsageError("A container cannot mount a path with a colon. Use another --workdir.")
         for folder in self.shared_folders:
@@ -96,7 +96,10 @@ class Container:
                 "--env=USER=mtgraph",
                 "--env=HOME=/tmp",
             ]
-        if gpu:
-            option = "--device=nvidia.com/gpu" if self.engine.is_podman else "--gpus=device"
-            words.append(f"{option}={gpu_uuid(gpu)}")
+        if self.engine.is_podman:
+            words += [f"--device=nvidia.com/gpu={gpu_uuid(gpu)}" for gpu in gpus]
+        elif gpus:
+            # Docker reads the value as CSV, so a list needs quotes of its own.
+            devices = f"device={','.join(map(gpu_uuid, gpus))}"
+            words.append(f'--gpus="{devices}"' if gpus[1:] else f"--gpus={devices}")
         return [self.engine.program, *words, image]

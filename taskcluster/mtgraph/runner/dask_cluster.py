@@ -39,8 +39,8 @@ class DaskWorkers:
         self._address = address
         self._client = _connect(address)
         self._placed: dict[Future[Outcome], _Placed] = {}
-        # Never unset: while a GPU worker is being replaced, its jobs should wait for the next.
-        self._has_gpus = False
+        # Never lowered: while a GPU worker is being replaced, its jobs should wait for the next.
+        self._most_gpus = 0
         self._said_waiting = False
 
     def start(self, ready: Sequence[Job]) -> dict[Future[Outcome], Job]:
@@ -71,15 +71,16 @@ class DaskWorkers:
                 log.info(f"Waiting for a worker to join {self._address}.")
             self._said_waiting = True
             return
-        self._has_gpus |= any(worker["resources"].get(GPU_RESOURCE) for worker in workers)
+        offered = (int(worker["resources"].get(GPU_RESOURCE, 0)) for worker in workers)
+        self._most_gpus = max(self._most_gpus, *offered)
         sharers = math.ceil(len(self._placed) / len(workers))
         for placed in unsubmitted:
-            on_gpu = placed.job.wants_gpu and self._has_gpus
+            gpus = min(placed.job.gpus, self._most_gpus)
             placed.remote = self._client.submit(
                 run_on_worker,
-                *(placed.job, sharers, on_gpu),
+                *(placed.job, sharers, gpus > 0),
                 key=f"{placed.job.label}-{uuid.uuid4().hex}",
-                resources={GPU_RESOURCE: 1} if on_gpu else None,
+                resources={GPU_RESOURCE: gpus} if gpus else None,
             )
 
     def _workers(self) -> list[dict[str, dict[str, float]]]:

@@ -38,10 +38,11 @@ def run_on_worker(job: Job, sharers: int, on_gpu: bool) -> Outcome | None:
     cores = min(worker.state.nthreads, usable_cores())
     offered = int(worker.state.total_resources.get(GPU_RESOURCE, 0)) if on_gpu else 0
     gpus = (visible_gpus() or [str(index) for index in range(offered)]) if offered else []
-    wanted = max(1, cores // (offered + 1 if offered else sharers))
+    count = min(job.gpus, len(gpus))
+    wanted = max(1, count * cores // (offered + 1) if offered else cores // sharers)
     with _stop_when_unwanted(worker, worker.get_current_task()) as stop:
         deadline = time.monotonic() + _PATIENCE_SECONDS
-        while not (allotment := _take(wanted, cores, gpus)):
+        while not (allotment := _take(wanted, cores, count, gpus)):
             if stop.wait(_POLL_SECONDS) or time.monotonic() > deadline:
                 return None
         try:
@@ -51,12 +52,12 @@ def run_on_worker(job: Job, sharers: int, on_gpu: bool) -> Outcome | None:
                 _taken.remove(allotment)
 
 
-def _take(threads: int, cores: int, gpus: list[str]) -> Allotment | None:
+def _take(threads: int, cores: int, count: int, gpus: list[str]) -> Allotment | None:
     with _taking:
-        free_gpus = [gpu for gpu in gpus if all(gpu != other.gpu for other in _taken)]
-        if sum(other.threads for other in _taken) + threads > cores or (gpus and not free_gpus):
+        free_gpus = [gpu for gpu in gpus if all(gpu not in other.gpus for other in _taken)]
+        if sum(other.threads for other in _taken) + threads > cores or len(free_gpus) < count:
             return None
-        _taken.append(Allotment(threads, free_gpus[0] if gpus else None))
+        _taken.append(Allotment(threads, tuple(free_gpus[:count])))
         return _taken[-1]
 
 

@@ -37,7 +37,7 @@ class Allotment:
     """The part of a machine that one attempt may use."""
 
     threads: int
-    gpu: str | None = None
+    gpus: tuple[str, ...] = ()
     # Whether the job is one that ends soon, unlike training and decoding.
     brief: bool = False
 
@@ -81,8 +81,9 @@ def _run(job: Job, run_id: int, allotment: Allotment, lock: int, stop: threading
         with (run / LOG).open("wb") as log:
             variables = _variables(job, run_id, allotment)
             passed = [*variables, *_user_variables(job)]
-            command, cleanup = _commands(job, run, passed, allotment.gpu)
-            environment = _inherited() | variables | {"CUDA_VISIBLE_DEVICES": allotment.gpu or ""}
+            command, cleanup = _commands(job, run, passed, allotment.gpus)
+            devices = {"CUDA_VISIBLE_DEVICES": ",".join(allotment.gpus)}
+            environment = _inherited() | variables | devices
             status = run_supervised(command, run, environment, log, lock, stop, cleanup)
         # Asked before the step's scratch files go.
         unlogged = silent_cause(run) if status > 0 else None
@@ -94,7 +95,11 @@ def _run(job: Job, run_id: int, allotment: Allotment, lock: int, stop: threading
     if status == 0:
         job.folder.record_completion(run_id, inputs)
         for each in range(run_id):
-            for name in (artifacts.CHECKPOINT_FOLDER, artifacts.PART_FOLDER):
+            for name in (
+                artifacts.CHECKPOINT_FOLDER,
+                artifacts.PART_FOLDER,
+                artifacts.TOKEN_FOLDER,
+            ):
                 shutil.rmtree(job.folder.artifacts(each) / name, ignore_errors=True)
         return Outcome("completed")
     if stop.is_set():
@@ -114,7 +119,7 @@ def _with_origins(message: str, job: Job) -> str:
 
 
 def _commands(
-    job: Job, run: Path, variables: list[str], gpu: str | None
+    job: Job, run: Path, variables: list[str], gpus: tuple[str, ...]
 ) -> tuple[list[str], list[str]]:
     """The step's command, and one that ends whatever it may leave behind."""
     (command,) = job.payload["command"]
@@ -124,7 +129,7 @@ def _commands(
         return [sys.executable, *step[1:]], []
     shared = (word.removeprefix(_TENSORBOARD) for word in step if word.startswith(_TENSORBOARD))
     container = Container(find_engine(), job.folder.path, run, tuple(map(Path, shared)))
-    return [*container.prefix(prefix, variables, gpu), *step], container.removal
+    return [*container.prefix(prefix, variables, gpus), *step], container.removal
 
 
 def _user_variables(job: Job) -> list[str]:

@@ -53,6 +53,11 @@ class Job:
         return self.attributes["gpu"]
 
     @property
+    def gpus(self) -> int:
+        """How many it wants, where there are any."""
+        return self.attributes.get("processes", 1) if self.wants_gpu else 0
+
+    @property
     def origins(self) -> dict[str, str]:
         """Where the user has each mounted file that no task made, by its mounted name."""
         urls = {m["file"]: m["content"].get("url") for m in self.payload.get("mounts", [])}

@@ -1,5 +1,6 @@
 """Run jobs side by side on this machine, sharing out its cores and GPUs."""
 
+import itertools
 import threading
 from collections.abc import Sequence
 from concurrent.futures import Future
@@ -15,24 +16,26 @@ def share_out(
 ) -> list[tuple[Job, Allotment]]:
     """Which of the ready jobs start now, and with what. The threads never outnumber the cores."""
     free_cores = cores - sum(allotment.threads for allotment in running)
-    free_gpus = [gpu for gpu in gpus if all(gpu != allotment.gpu for allotment in running)]
+    free_gpus = [gpu for gpu in gpus if all(gpu not in other.gpus for other in running)]
     light = [job for job in ready if not job.wants_gpu]
     heavy = [job for job in ready if job.wants_gpu]
     if gpus:
-        starting = [*heavy[: len(free_gpus)], *light][:free_cores]
+        # In order, so that small jobs cannot keep a large one waiting for ever.
+        needed = itertools.accumulate(min(job.gpus, len(gpus)) for job in heavy)
+        fitting = sum(total <= len(free_gpus) for total in needed)
+        starting = [*heavy[:fitting], *light][:free_cores]
     else:
         # A job keeps its threads to the end, so a long one must not share with short ones.
         starting = (light or ([] if any(a.brief for a in running) else heavy))[:free_cores]
     allotted = []
     for position, job in enumerate(starting):
         threads = free_cores // (len(starting) - position)
-        gpu = None
+        own, free_gpus = free_gpus[: job.gpus], free_gpus[job.gpus :]
         if gpus:
             # Leave cores for the jobs that the other GPUs will get.
-            threads = max(1, min(threads, cores // (len(gpus) + 1)))
-            gpu = free_gpus.pop(0) if job.wants_gpu else None
+            threads = max(1, min(threads, max(1, len(own)) * cores // (len(gpus) + 1)))
         free_cores -= threads
-        allotted.append((job, Allotment(threads, gpu, brief=not job.wants_gpu)))
+        allotted.append((job, Allotment(threads, tuple(own), brief=not job.wants_gpu)))
     return allotted
 
 

@@ -48,7 +48,7 @@ def train_estimator(
 
     It builds on `encoder`, or else on a predictor that learns from the `parallel` datasets, or
     from the rows. `output` gets the held-out sets' predictions too, as `dev.<name>`. With `folds`
-    it is a jackknife, which adds `train.<name>` and has its stacked model in the folder `estimator`.
+    it is a jackknife, which adds `train.<name>` and keeps its stacked model in `estimator/`.
     """
     folder = Path(output).absolute()
     sets = {name: _files(rows) for name, rows in zip(SETS, (train, dev, test), strict=True) if rows}
