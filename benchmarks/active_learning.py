@@ -5,23 +5,24 @@
 Each seed draws its own starting pairs and pool, and trains its own committee. Each way of choosing
 then spends the budget, Multi30k's German stands in for the translator, and a new model is trained
 from scratch on the starting pairs and the chosen ones: the same shape, seed and number of updates
-for all. Finished trainings in the work directory are kept.
+for all. Finished trainings and selections in the work directory are kept.
 """
 
 import argparse
 import json
 import random
 import statistics
-import time
 from pathlib import Path
+from typing import Any
 
+from mtgraph.pipeline.active.rounds import Round
 from mtgraph.pipeline.active.selecting import SelectionJob, select
 from mtgraph.pipeline.decoding.translator import Translator
 from mtgraph.pipeline.evaluation.metrics import score
 from mtgraph.pipeline.io.corpus import Pair, pair_files, read_pairs, write_lines, write_pairs
 from mtgraph.pipeline.io.files import write_json
 from mtgraph.pipeline.spec.artifacts import MANIFEST
-from mtgraph.pipeline.spec.selection import SelectionSettings
+from mtgraph.pipeline.spec.selection import ROUND, SelectionSettings
 from mtgraph.pipeline.spec.settings import VocabularySettings
 from mtgraph.pipeline.training.job import TrainingJob
 from mtgraph.pipeline.training.trainer import train
@@ -29,8 +30,7 @@ from mtgraph.pipeline.vocab.building import build_vocabulary
 
 START_PAIRS, POOL_LINES, WORDS, MEMBERS = 1000, 8000, 15_000, 3
 PIECES, DEV_PAIRS = 1500, 50
-UPDATES, MEMBER_UPDATES = 1200, 600
-RECIPE = {
+MEMBER_RECIPE = {
     "enc-depth": 1,
     "dec-depth": 1,
     "dim-emb": 64,
@@ -39,6 +39,21 @@ RECIPE = {
     "lr-warmup": 100,
     "lr-decay-linear": 0.7,
     "precision": "float32",
+    "after": "600u",
+    "valid-freq": 600,
+    "save-freq": 600,
+}
+# The members' recipe gives 22 to 33 chrF on the same data, by the seed. The models that are
+# compared need a steadier one, or that luck drowns what the data does.
+RECIPE = MEMBER_RECIPE | {
+    "transformer-preprocess": "n",
+    "transformer-postprocess": "da",
+    "transformer-postprocess-top": "n",
+    "learn-rate": 0.005,
+    "lr-warmup": 200,
+    "after": "1200u",
+    "valid-freq": 1200,
+    "save-freq": 1200,
 }
 WAYS = {
     "random": {"strategy": "random"},
@@ -54,7 +69,7 @@ def read(data: Path, stem: str) -> list[Pair]:
     return list(read_pairs((data / f"{stem}.en.gz", data / f"{stem}.de.gz")))
 
 
-def trained(folder: Path, pairs: list[Pair], dev: list[Pair], seed: int, updates: int) -> Path:
+def trained(folder: Path, pairs: list[Pair], dev: list[Pair], options: dict[str, Any]) -> Path:
     """Validated only at the end, so that no checkpoint is picked."""
     model = folder / "model"
     if not (model / MANIFEST).exists():
@@ -62,7 +77,6 @@ def trained(folder: Path, pairs: list[Pair], dev: list[Pair], seed: int, updates
         write_pairs(corpus, pairs)
         write_pairs(devset, dev)
         build_vocabulary(corpus, "en", "de", VocabularySettings(spm_vocab_size=PIECES), folder)
-        length = {"after": f"{updates}u", "valid-freq": updates, "save-freq": updates}
         job = TrainingJob(
             src="en",
             trg="de",
@@ -71,7 +85,7 @@ def trained(folder: Path, pairs: list[Pair], dev: list[Pair], seed: int, updates
             output=model,
             scratch=folder / "scratch",
             vocabulary=folder,
-            options=RECIPE | length | {"seed": seed},
+            options=options,
         )
         train(job)
     return model
@@ -87,8 +101,8 @@ def measure(data: Path, root: Path, seed: int, way: str) -> dict[str, float]:
     write_lines(root / "start.zst", (english for english, _ in start))
     write_lines(root / "pool.zst", (english for english, _ in pool))
     committee = [
-        trained(root / f"member-{number}", start, dev, 100 * seed + number, MEMBER_UPDATES)
-        for number in range(0 if way == "random" else MEMBERS)
+        trained(root / f"member-{n}", start, dev, MEMBER_RECIPE | {"seed": 100 * seed + n})
+        for n in range(0 if way == "random" else MEMBERS)
     ]
     job = SelectionJob(
         src="en",
@@ -100,11 +114,11 @@ def measure(data: Path, root: Path, seed: int, way: str) -> dict[str, float]:
         labelled=[root / "start.zst"],
         settings=SelectionSettings.from_options(WAYS[way] | {"words": WORDS, "seed": seed}),
     )
-    began = time.process_time()
-    chosen = select(job).chosen
-    result = {"sentences": len(chosen), "select seconds": time.process_time() - began}
+    chosen = (Round.load(folder / ROUND) if (folder / ROUND).exists() else select(job)).chosen
+    result: dict[str, float] = {"sentences": len(chosen), "words": sum(c.words for c in chosen)}
     bought = [pool[sentence.line - 1] for sentence in chosen]
-    translator = Translator.load(trained(folder, start + bought, dev, seed, UPDATES), beam_size=4)
+    model = trained(folder, start + bought, dev, RECIPE | {"seed": seed})
+    translator = Translator.load(model, beam_size=4)
     for name in TESTS:
         sources, references = zip(*read(data, name), strict=True)
         scores = score(translator.translate(sources), references, "de")
@@ -133,7 +147,7 @@ if __name__ == "__main__":
     parser.add_argument("data", type=Path)
     parser.add_argument("--workdir", type=Path, default=Path("work/active-learning"))
     parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
-    parser.add_argument("--ways", nargs="+", choices=WAYS, default=list(WAYS)[:3])
+    parser.add_argument("--ways", nargs="+", choices=WAYS, default=list(WAYS)[:2])
     parser.add_argument("--show", nargs="+", choices=TESTS, default=TESTS, help="val, to tune")
     given = parser.parse_args()
     main(given.data.absolute(), given.workdir.absolute(), given.seeds, given.ways, given.show)
