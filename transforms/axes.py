@@ -86,8 +86,19 @@ def _models(config: TransformConfig, training: TrainingConfig) -> Values:
     ]
 
 
+def _exported_models(config: TransformConfig, training: TrainingConfig) -> Values:
+    both = zip(
+        _models(config, training), _offering("model", "outputs")(config, training), strict=True
+    )
+    return [
+        each | {"model-files": list(upstream["outputs"]["model"])}
+        for each, upstream in both
+        if each["model"] != STUDENT
+    ]
+
+
 def _final_models(config: TransformConfig, training: TrainingConfig) -> Values:
-    kind = STUDENT if training.plan.has_student else TEACHER
+    kind = training.plan.final_model
     return [each for each in _models(config, training) if each["model"] == kind]
 
 
@@ -124,8 +135,9 @@ AXES: dict[str, Axis] = {
     "member": lambda _, training: [{"member": n + 1} for n in range(training.ensemble_size)],
     "chunk": lambda _, training: _chunks(training.chunks),
     "model": _models,
-    "exported-model": lambda *arguments: [m for m in _models(*arguments) if m["model"] != STUDENT],
+    "exported-model": _exported_models,
     "final-model": _final_models,
+    "shortlisted-model": _offering("shortlisted-model", "model", "member"),
     "parent": _parents,
     "translated-part": _offering("translated-part", "subject", "chunk"),
     **{

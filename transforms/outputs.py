@@ -69,6 +69,8 @@ def _offer(name: str, attributes: Attributes, training: TrainingConfig) -> dict[
         scored = attributes["purpose"] == "distilled-part" and training.plan.drops_worst
         files = _FILES["distilled-part" if scored else "corpus"](attributes, training)
         return {attributes["purpose"]: files}
+    if name == "shortlisted-model" and not training.plan.shortlists(attributes["trained-by"]):
+        return {}
     if name == "prepared":
         return {_PREPARED[attributes["subject"]]: _corpus(training)}
     if name == "cleaned-set" and not training.cleaning(attributes["dataset-name"]).get(
@@ -94,6 +96,8 @@ _FILES: dict[str, Callable[[Attributes, TrainingConfig], Files]] = {
     "devset": lambda _, training: _corpus(training, artifacts.DEVSET),
     "vocabulary": lambda attributes, training: _vocabulary(attributes, training),
     "model": lambda attributes, training: _model(attributes, training),
+    "shortlist": lambda *_: _as_named(artifacts.SHORTLIST),
+    "shortlisted-model": lambda attributes, _: _shortlisted(attributes["model-files"]),
     "denoiser": lambda *_: (
         {artifacts.MODEL: artifacts.final_weights(pretraining.METRIC)}
         | _as_named(artifacts.JOINT_VOCABULARY, artifacts.RECORD)
@@ -143,6 +147,11 @@ def _model(attributes: Attributes, training: TrainingConfig) -> Files:
     compiled = training.experiment.get("student-model") == SHALLOW
     weights = artifacts.COMPILED_FILES if compiled else [artifacts.MODEL]
     return _as_named(*weights, *attributes["vocabulary"])
+
+
+def _shortlisted(model: list[str]) -> Files:
+    compiled = artifacts.COMPILED_MODEL in model
+    return _as_named(*model, artifacts.COMPILED_SHORTLIST if compiled else artifacts.SHORTLIST)
 
 
 def _corpus(training: TrainingConfig, stem: str = artifacts.CORPUS) -> Files:

@@ -30,6 +30,7 @@ from mtgraph.pipeline.spec.settings import (
     DistillationSettings,
     HardwareSettings,
     Settings,
+    ShortlistSettings,
     TrainingSettings,
     VocabularySettings,
 )
@@ -128,6 +129,7 @@ GROUPS: dict[str, Group] = {
     "decoding": _decoding(DecodingSettings),
     "bulk-decoding": _decoding(BulkSettings),
     "drop-worst": _drop_worst,
+    "shortlist": lambda training, _: _changed(ShortlistSettings, training.data["shortlist"]),
     "sampler": lambda training, _: _changed(SamplerSettings, training.data[SAMPLER]),
     "selection": lambda training, _: _changed(SelectionSettings, training.data[SELECTION]),
     "predictor": lambda training, _: _estimation(training, PredictorSettings, "predictor"),

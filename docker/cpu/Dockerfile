@@ -17,6 +17,14 @@ RUN python -m pip install --no-cache-dir \
     --constraint /opt/mtgraph/constraints.txt --requirement /opt/mtgraph/requirements.txt \
     taskcluster-taskgraph voluptuous
 
+# eflomal comes as source. Its own flags would tie the image to the processor that builds it.
+RUN apt-get update \
+    && apt-get install --yes --no-install-recommends libgomp1 gcc libc6-dev make \
+    && MAKEFLAGS='CFLAGS=-Ofast\ -fopenmp\ -std=gnu99' python -m pip install --no-cache-dir \
+        --constraint /opt/mtgraph/constraints.txt eflomal \
+    && apt-get purge --yes --auto-remove gcc libc6-dev make \
+    && rm -rf /var/lib/apt/lists/*
+
 COPY ${SOURCE}/pipeline /opt/mtgraph/mtgraph/pipeline
 ENV PYTHONPATH=/opt/mtgraph
 RUN python -m compileall -q /opt/mtgraph && python -m mtgraph.pipeline export --help

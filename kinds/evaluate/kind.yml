@@ -8,6 +8,7 @@ kind-dependencies:
   - train-teacher
   - train-student
   - quantize
+  - export
 
 transforms:
   - mtgraph.transforms.fan_out
@@ -29,6 +30,12 @@ tasks:
     for-each: [model, test-set]
     inputs:
       model: {output: model, same: [model, member]}
+  shortlisted:
+    description: Score an export, with its lexical shortlist, on a test set
+    for-each: [shortlisted-model, test-set]
+    attributes: {subject: shortlisted}
+    inputs:
+      model: {output: shortlisted-model, same: [model, member]}
   ensemble:
     description: Score the teachers, decoding together, on a test set
     when: has-ensemble

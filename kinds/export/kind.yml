@@ -1,6 +1,6 @@
 loader: taskgraph.loader.transform:loader
 
-kind-dependencies: [train-teacher, train-student, quantize]
+kind-dependencies: [train-teacher, train-student, quantize, build-shortlist]
 
 transforms:
   - mtgraph.transforms.fan_out
@@ -16,3 +16,5 @@ tasks:
     inputs:
       model: {output: model, same: [model, member]}
       record: {output: record, same: [trained-by, member], optional: true}
+      shortlist: {output: shortlist, same: [trained-by, member], optional: true}
+    outputs: [shortlisted-model]

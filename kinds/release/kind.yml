@@ -1,6 +1,6 @@
 loader: taskgraph.loader.transform:loader
 
-kind-dependencies: [train-teacher, train-student, evaluate]
+kind-dependencies: [train-teacher, train-student, build-shortlist, evaluate]
 
 transforms:
   - mtgraph.transforms.fan_out
@@ -18,4 +18,5 @@ tasks:
     inputs:
       model: {output: model, same: [model, member]}
       record: {output: record, same: [trained-by, member], optional: true}
+      shortlist: {output: shortlist, same: [trained-by, member], optional: true}
       scores: {output: metrics, same: [subject, member], all: true, labels: true}

@@ -1,13 +1,13 @@
 """round.json: what a round chose, from what, and how."""
 
 import hashlib
-import json
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, Self
 
 from mtgraph.pipeline.io.files import write_json
 from mtgraph.pipeline.io.lines import repair
+from mtgraph.pipeline.spec.documents import load_json
 from mtgraph.pipeline.spec.errors import MtgraphError
 from mtgraph.pipeline.spec.manifest import check_format
 from mtgraph.pipeline.spec.selection import FORMAT, ROUND
@@ -42,7 +42,7 @@ class Round:
     @classmethod
     def load(cls, path: Path) -> Self:
         try:
-            record = json.loads(path.read_bytes())
+            record = load_json(path.read_bytes())
             check_format(record["format"], FORMAT, path)
             del record["format"]
             chosen = [Chosen(**e | {"text": repair(e["text"])}) for e in record["chosen"]]

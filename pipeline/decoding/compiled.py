@@ -31,6 +31,7 @@ class CompiledTranslator(TextTranslator):
             raise MtgraphError(
                 f"CTranslate2 cannot load {model.folder} ({error}). Copy the model again."
             ) from None
+        self._has_shortlist = model.has_shortlist
         pieces = self.vocabularies.target.pieces
         self._ids = {piece: number for number, piece in enumerate(pieces)}
         self._suppressed = [[pieces[n]] for n in self.vocabularies.target.suppressed_ids]
@@ -58,6 +59,7 @@ class CompiledTranslator(TextTranslator):
             max_decoding_length=max(limits, default=1),
             min_decoding_length=0,
             suppress_sequences=self._suppressed,
+            use_vmap=self._has_shortlist,
         )
         return [
             [

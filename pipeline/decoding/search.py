@@ -1,13 +1,14 @@
 """Batched beam search, by Marian's rules, so that both programs find the same translations."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import torch
 
 from mtgraph.pipeline.decoding.sampling import Sampler
 from mtgraph.pipeline.decoding.text import Hypothesis
 from mtgraph.pipeline.model.incremental import IncrementalDecoder
+from mtgraph.pipeline.model.output import NarrowOutput
 from mtgraph.pipeline.model.packing import Packed
 from mtgraph.pipeline.model.transformer import Transformer
 from mtgraph.pipeline.spec.settings import DecodingSettings
@@ -16,8 +17,17 @@ from mtgraph.pipeline.spec.settings import DecodingSettings
 class Ensemble:
     """Models that take their steps together, and give their mean log-probabilities."""
 
-    def __init__(self, models: Sequence[Transformer], source: Packed) -> None:
-        self._decoders = [IncrementalDecoder(model, source) for model in models]
+    def __init__(
+        self, models: Sequence[Transformer], source: Packed, allowed: Sequence[Collection[int]] = ()
+    ) -> None:
+        outputs = [NarrowOutput(model, allowed) if allowed else None for model in models]
+        self._decoders = [
+            IncrementalDecoder(model, source, output)
+            for model, output in zip(models, outputs, strict=True)
+        ]
+        size, device = len(models[0].output_weight), models[0].device
+        # The token that each column of the scores stands for.
+        self.tokens = outputs[0].tokens if outputs[0] else torch.arange(size, device=device)
 
     def step(self, tokens: torch.Tensor | None) -> torch.Tensor:
         total, *others = (decoder.step(tokens).float() for decoder in self._decoders)
@@ -39,18 +49,21 @@ def beam_search(
     suppressed_ids: Sequence[int] = (),
     sampling: tuple[str, ...] = (),
     starts: Sequence[Sequence[int]] = (),
+    allowed: Sequence[Collection[int]] = (),
 ) -> list[list[Hypothesis]]:
     """Each source's finished hypotheses, the best first.
 
     A hypothesis that ends gives up its place in the beam, and a sentence with no places left
     leaves the batch. Several models decode together, by their mean log-probability.
-    `starts` holds, for each source, tokens that its translations must begin with.
+    `starts` holds, for each source, tokens that its translations must begin with, and `allowed`
+    the only ones that they may have.
     """
     models = [model] if isinstance(model, Transformer) else model
     device = models[0].device
-    decoder = Ensemble(models, Packed.from_lists(sources, device))
+    decoder = Ensemble(models, Packed.from_lists(sources, device), allowed)
     sampler = Sampler(sampling, sources, device) if sampling else None
-    suppressed = torch.tensor(suppressed_ids, dtype=torch.long, device=device)
+    is_suppressed = torch.isin(decoder.tokens, decoder.tokens.new_tensor(suppressed_ids))
+    suppressed = is_suppressed.nonzero()[:, 0]
     finished: list[list[Hypothesis]] = [[] for _ in sources]
 
     sentences = torch.arange(len(sources), device=device)
@@ -68,12 +81,16 @@ def beam_search(
         if step < longest_start:
             forced = [start[step] if step < len(start) else -1 for start in starts]
             wanted = torch.tensor(forced, device=device)[sentences]
-            _force(next_scores, wanted.repeat_interleave(scores.shape[1])[:, None], suppressed)
+            wanted = wanted.repeat_interleave(scores.shape[1])[:, None]
+            # A row that wants -1 is past its start.
+            barred = torch.where(wanted < 0, is_suppressed, decoder.tokens != wanted)
+            next_scores.masked_fill_(barred, -math.inf)
         else:
             next_scores.index_fill_(1, suppressed, -math.inf)
         if sampler:
             next_scores = sampler.perturb(next_scores)
-        scores, rows, tokens = _best_extensions(scores, next_scores, settings.beam_size)
+        scores, rows, columns = _best_extensions(scores, next_scores, settings.beam_size)
+        tokens = decoder.tokens[columns]
         history = torch.cat([history[rows.view(-1)], tokens.view(-1, 1)], dim=1)
 
         in_beam = (torch.arange(scores.shape[1], device=device) < places) & scores.isfinite()
@@ -104,17 +121,10 @@ def beam_search(
     return [sorted(found, key=lambda hypothesis: -hypothesis.score) for found in finished]
 
 
-def _force(next_scores: torch.Tensor, wanted: torch.Tensor, suppressed: torch.Tensor) -> None:
-    """Leave each row only its wanted token; a row that wants -1, all but the suppressed ones."""
-    tokens = torch.arange(next_scores.shape[1], device=wanted.device)
-    barred = torch.where(wanted < 0, torch.isin(tokens, suppressed), tokens != wanted)
-    next_scores.masked_fill_(barred, -math.inf)
-
-
 def _best_extensions(
     scores: torch.Tensor, next_scores: torch.Tensor, beam_size: int
 ) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
-    """Per sentence: the best extensions' scores, the rows they extend, and their new tokens."""
+    """Per sentence: the best extensions' scores, the rows they extend, and their new columns."""
     sentences, width = scores.shape
     per_row = min(beam_size, next_scores.shape[1])
     gains, tokens = next_scores.topk(per_row, dim=1)

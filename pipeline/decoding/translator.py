@@ -19,6 +19,7 @@ from mtgraph.pipeline.spec.cores import usable_cores
 from mtgraph.pipeline.spec.errors import MtgraphError
 from mtgraph.pipeline.spec.settings import BulkSettings, DecodingSettings
 from mtgraph.pipeline.store.directory import StoredModel, open_model
+from mtgraph.pipeline.store.shortlist import Shortlist
 from mtgraph.pipeline.vocab.vocabulary import Vocabularies
 
 
@@ -29,10 +30,11 @@ class Translator(TextTranslator):
         vocabularies: Vocabularies,
         settings: DecodingSettings,
         sampling: tuple[str, ...] = (),
+        shortlist: Shortlist | None = None,
     ) -> None:
         super().__init__(vocabularies, settings)
         self.models = [model] if isinstance(model, Transformer) else list(model)
-        self.sampling = sampling
+        self.sampling, self.shortlist = sampling, shortlist
 
     @classmethod
     def load(cls, location: str | os.PathLike[str], beam_size: int | None = None) -> Self:
@@ -62,13 +64,15 @@ class Translator(TextTranslator):
             arrays = member.weights.arrays.items()
             parameters = {n: torch.tensor(a, dtype=dtype, device=device) for n, a in arrays}
             models.append(Transformer(member.weights.architecture, parameters, dtype))
-        return cls(models, first.vocabularies, settings, bulk.output_sampling)
+        # One member's shortlist says nothing of the others, and a sample is of the whole model.
+        shortlist = None if members[1:] or bulk.output_sampling else first.shortlist
+        return cls(models, first.vocabularies, settings, bulk.output_sampling, shortlist)
 
     def share_cores(self, callers: int) -> None:
         torch.set_num_threads(max(1, min(torch.get_num_threads(), usable_cores() // callers)))
 
     def search(self, sources: Sequence[Tokens], starts: Sequence[Tokens]) -> list[list[Hypothesis]]:
-        target = self.vocabularies.target
+        target, shortlist = self.vocabularies.target, self.shortlist
         results: list[list[Hypothesis]] = [[] for _ in sources]
         for batch in group_by_length(list(map(len, sources)), self.settings.mini_batch_words):
             found = beam_search(
@@ -79,6 +83,9 @@ class Translator(TextTranslator):
                 target.suppressed_ids,
                 self.sampling,
                 [starts[index] for index in batch],
+                [shortlist.allowed(sources[n]).union(starts[n]) for n in batch]
+                if shortlist
+                else (),
             )
             for index, hypotheses in zip(batch, found, strict=True):
                 results[index] = hypotheses

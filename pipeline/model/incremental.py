@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from mtgraph.pipeline.model.output import NarrowOutput
 from mtgraph.pipeline.model.packing import Packed
 from mtgraph.pipeline.model.transformer import Attention, Transformer
 
@@ -11,8 +12,10 @@ from mtgraph.pipeline.model.transformer import Attention, Transformer
 class IncrementalDecoder:
     """Decodes equally many hypotheses for each sentence; a sentence's rows are adjacent."""
 
-    def __init__(self, model: Transformer, source: Packed) -> None:
-        self._model = model
+    def __init__(
+        self, model: Transformer, source: Packed, output: NarrowOutput | None = None
+    ) -> None:
+        self._model, self._output = model, output
         self._position = 0
         self._key_mask = source.key_mask
         memory = model.encode(source)
@@ -41,13 +44,16 @@ class IncrementalDecoder:
             else {"self": self._attend_to_prefix}
         )
         attentions = {**history, "context": self._attend_to_source}
-        return model.logits(model.stack("decoder", embedded, attentions)).log_softmax(dim=1)
+        states = model.stack("decoder", embedded, attentions)
+        return (self._output or model).logits(states).log_softmax(dim=1)
 
     def keep(self, rows: Tensor, sentences: Tensor | None) -> None:
         """Go on with these rows, which belong to these sentences (None: to all of them)."""
         for cached in self._prefix.values():
             cached[:] = [tensor.index_select(0, rows) for tensor in cached]
         if sentences is not None:
+            if self._output:
+                self._output.keep(sentences)
             self._key_mask = self._key_mask.index_select(0, sentences)
             for cached in self._source.values():
                 cached[:] = [tensor.index_select(0, sentences) for tensor in cached]

@@ -45,6 +45,7 @@ DEVSET_OUTPUT = "devset.out"
 TRAIN_LOG = "train.log"
 VALID_LOG = "valid.log"
 JOINT_VOCABULARY = "vocab.spm"
+SHORTLIST = "shortlist.lex.gz"
 CHECKPOINT_FOLDER = "checkpoints"
 # A large corpus as token ids, kept until its training ends.
 TOKEN_FOLDER = "tokens"
@@ -53,6 +54,7 @@ TOKEN_FOLDER = "tokens"
 COMPILED_MODEL = "model.bin"
 COMPILED_VOCABULARIES = ("source_vocabulary.json", "target_vocabulary.json")
 COMPILED_SETTINGS = "decoding.yml"
+COMPILED_SHORTLIST = "vmap.txt"
 COMPILED_FILES = (COMPILED_MODEL, RECORD, *COMPILED_VOCABULARIES)
 
 # The pieces that stand for hidden text in pre-training: one token, and a span of any length.
@@ -101,7 +103,7 @@ def model_files() -> list[str]:
 def bundling_clash(names: list[str]) -> str | None:
     """Why a release cannot hold files of these names, if it cannot."""
     own = (*model_files(), *COMPILED_FILES, COMPILED_SETTINGS, MANIFEST, INFERENCE_OPTIONS)
-    taken = {name.lower() for name in (*own, MODEL_CARD)}
+    taken = {name.lower() for name in (*own, MODEL_CARD, SHORTLIST, COMPILED_SHORTLIST)}
     for name in names:
         if name.lower() in taken or name.startswith(".") or name.endswith((".spm", ".npz")):
             return f"A release cannot bundle a file called {name}: it has its own. Rename it."

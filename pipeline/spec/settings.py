@@ -136,6 +136,13 @@ class BulkSettings(Settings):
 
 
 @dataclass(frozen=True, kw_only=True)
+class ShortlistSettings(Settings):
+    frequent: int = setting(integer(0), 100)
+    best: int = setting(integer(1), 50)
+    max_sentences: int = setting(integer(1), 1_000_000)
+
+
+@dataclass(frozen=True, kw_only=True)
 class DistillationSettings(Settings):
     drop_worst: float = setting(number(0, 0.9), 0.05)
 

@@ -22,6 +22,7 @@ STEP_VERSIONS = {
     "translate": 1,
     "score": 1,
     "quantize": 1,
+    "build-shortlist": 1,
     "evaluate": 1,
     "compare": 1,
     "comet": 1,

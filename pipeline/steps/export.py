@@ -14,11 +14,13 @@ from mtgraph.pipeline.steps.recording import software
 from mtgraph.pipeline.store.compiled import is_compiled, open_compiled, write_settings
 from mtgraph.pipeline.store.directory import open_model, write_decoder_config
 from mtgraph.pipeline.store.lineage import Origin, read_record, seal
+from mtgraph.pipeline.store.shortlist import Shortlist
 
 
 def add_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--model", type=Path, required=True)
     parser.add_argument("--record", type=Path, help="holds the trained model's config.json")
+    parser.add_argument("--shortlist", type=Path, help="holds the model's lexical shortlist")
     add_best_model(parser)
     add_settings(parser, DecodingSettings)
 
@@ -37,7 +39,11 @@ def run(options: argparse.Namespace) -> None:
 
 def _copy_compiled(options: argparse.Namespace) -> None:
     languages, output = (options.src, options.trg), options.output
-    open_compiled(options.model, languages).vocabularies.save(output, *languages)
+    vocabularies = open_compiled(options.model, languages).vocabularies
+    vocabularies.save(output, *languages)
+    if options.shortlist:
+        shortlist = Shortlist.read(options.shortlist / artifacts.SHORTLIST, vocabularies)
+        shortlist.write_vocabulary_map(output / artifacts.COMPILED_SHORTLIST)
     for name in artifacts.COMPILED_FILES:
         link_or_copy(options.model / name, output / name)
     write_settings(output, DecodingSettings.from_options(vars(options)))
@@ -45,7 +51,9 @@ def _copy_compiled(options: argparse.Namespace) -> None:
 
 def _write_marian(options: argparse.Namespace) -> None:
     languages, output = (options.src, options.trg), options.output
-    model = open_model(options.model, languages)
+    model = open_model(options.model, languages).with_shortlist(options.shortlist)
+    if model.shortlist:
+        model.shortlist.write(output / artifacts.SHORTLIST)
     fingerprints = model.vocabularies.fingerprints
     weights = dataclasses.replace(
         model.weights, languages=languages, vocabulary_fingerprints=fingerprints

@@ -19,6 +19,7 @@ from mtgraph.pipeline.store.release import Release
 def add_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--model", type=Path, required=True)
     parser.add_argument("--record", type=Path, help="holds the model's config.json")
+    parser.add_argument("--shortlist", type=Path, help="holds the model's lexical shortlist")
     parser.add_argument("--optimization-level", type=int, choices=(0, 1), default=1)
     parser.add_argument("--inference-options", type=Path)
     parser.add_argument("--files", type=Path, help="holds the files to bundle")
@@ -42,5 +43,6 @@ def run(options: argparse.Namespace) -> None:
         evaluations=dict(zip(options.scores_labels, reports, strict=True)),
         software=software(options),
     )
-    release.write(open_model(options.model, languages), options.output)
+    model = open_model(options.model, languages).with_shortlist(options.shortlist)
+    release.write(model, options.output)
     log.info(f"Released {source['model']}")

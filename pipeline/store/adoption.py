@@ -26,6 +26,9 @@ def adopt(location: Path, languages: Languages | None, output: Path, model: str 
         compiled = open_compiled(location, languages)
         for name in artifacts.COMPILED_FILES:
             copy_file(location / name, output / name)
+        if compiled.has_shortlist:
+            name = artifacts.COMPILED_SHORTLIST
+            copy_file(location / name, output / name)
         compiled.vocabularies.save(output, *languages)
         write_settings(output, compiled.decoding)
         seal(output, RELEASE, languages, origin, **named)
@@ -42,6 +45,8 @@ def adopt(location: Path, languages: Languages | None, output: Path, model: str 
         weights = [artifacts.MODEL]
         dataclasses.replace(opened.weights, languages=languages).save(output / artifacts.MODEL)
     opened.vocabularies.save(output, *languages)
+    if opened.shortlist:
+        opened.shortlist.write(output / artifacts.SHORTLIST)
     # Marian's own name the paths of the machine that trained the model.
     vocabulary = artifacts.vocabulary_files(*languages, opened.vocabularies.split)
     for name in weights:

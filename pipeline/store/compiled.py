@@ -32,6 +32,10 @@ class CompiledModel:
     vocabularies: Vocabularies
     decoding: DecodingSettings
 
+    @property
+    def has_shortlist(self) -> bool:
+        return (self.folder / artifacts.COMPILED_SHORTLIST).is_file()
+
 
 def import_ctranslate2() -> ModuleType:
     try:
@@ -96,6 +100,8 @@ def write_compiled(model: StoredModel, output: Path, quantization: str | None = 
             copy_file(
                 written if written.exists() else Path(name, _SHARED_VOCABULARY), output / file
             )
+    if model.shortlist:
+        model.shortlist.write_vocabulary_map(output / artifacts.COMPILED_SHORTLIST)
 
 
 def _positions(width: int) -> npz.Array:

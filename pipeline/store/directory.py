@@ -3,9 +3,9 @@
 import contextlib
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path, PureWindowsPath
-from typing import Any
+from typing import Any, Self
 
 import yaml
 
@@ -18,10 +18,13 @@ from mtgraph.pipeline.spec.language_codes import plain_codes
 from mtgraph.pipeline.spec.settings import DecodingSettings
 from mtgraph.pipeline.store.integrity import read_manifest, verify_hashes
 from mtgraph.pipeline.store.opusmt.conversion import convert, is_opus_mt
+from mtgraph.pipeline.store.shortlist import Shortlist
 from mtgraph.pipeline.store.weights import Weights
 from mtgraph.pipeline.vocab.vocabulary import Vocabularies
 
 Languages = tuple[str, str]
+
+_EVERY_CANDIDATE = 1_000_000
 
 
 @dataclass(frozen=True)
@@ -33,6 +36,13 @@ class StoredModel:
     vocabularies: Vocabularies
     languages: Languages | None
     decoding: DecodingSettings
+    shortlist: Shortlist | None = None
+
+    def with_shortlist(self, folder: Path | None) -> Self:
+        """With the shortlist in `folder`, if there is one."""
+        if not folder or not (path := folder / artifacts.SHORTLIST).is_file():
+            return self
+        return replace(self, shortlist=Shortlist.read(path, self.vocabularies))
 
     def check_direction(self, src: str, trg: str) -> None:
         if self.languages and self.languages != (src, trg):
@@ -71,10 +81,11 @@ def open_model(location: Path, languages: Languages | None = None) -> StoredMode
         recorded = languages if languages and plain_codes(languages) == named else named
 
     source, target = _find_vocabularies(folder, languages or recorded, listed)
-    verify(source, target)
+    verify(source, target, folder / artifacts.SHORTLIST)
     vocabularies = Vocabularies.load(source, target)
     weights.check_vocabularies(vocabularies, path)
-    return StoredModel(path, weights, vocabularies, recorded, _decoding_settings(decoder_config))
+    decoding = _decoding_settings(decoder_config)
+    return StoredModel(path, weights, vocabularies, recorded, decoding).with_shortlist(folder)
 
 
 def read_yaml(path: Path) -> dict[str, Any]:
@@ -103,6 +114,9 @@ def write_decoder_config(weights: Path, vocabulary: list[str], settings: Decodin
         "maxi-batch": 100,
         "maxi-batch-sort": "src",
     }
+    if weights.with_name(artifacts.SHORTLIST).exists():
+        # The file lists all that is allowed, so Marian is to add no first pieces and cut no list.
+        config["shortlist"] = [artifacts.SHORTLIST, 0, _EVERY_CANDIDATE]
     path = weights.with_name(artifacts.decoder_config(weights.name))
     write_text(path, yaml.safe_dump(config, sort_keys=False))
 

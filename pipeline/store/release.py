@@ -65,6 +65,8 @@ class Release:
             return "CTranslate2, int8"
         weights = quantized(model.weights) if self.level else model.weights
         dataclasses.replace(weights, languages=self.languages).save(output / artifacts.MODEL)
+        if model.shortlist:
+            model.shortlist.write(output / artifacts.SHORTLIST)
         vocabulary = artifacts.vocabulary_files(*self.languages, model.vocabularies.split)
         write_decoder_config(output / artifacts.MODEL, vocabulary, self.decoding)
         return "Marian npz, rounded to 8 bits" if self.level else "Marian npz, float32"

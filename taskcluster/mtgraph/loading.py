@@ -23,6 +23,7 @@ _EXTRAS = {
     "encoders": ["transformers"],
     "mlflow": ["mlflow"],
     "serve": ["fastapi", "uvicorn"],
+    "shortlist": ["eflomal"],
     "tensorboard": ["tensorboard"],
     "wandb": ["wandb"],
 }

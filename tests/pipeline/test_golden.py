@@ -49,6 +49,7 @@ GOLDEN = {
 # These have tests that pin their results against another program's, or against fixed figures.
 PINNED_ELSEWHERE = {
     **{"import-provider": 1, "filter-adequacy": 1, "comet": 1, "filter-quality": 1},
+    "build-shortlist": 1,
     **{
         f"qe-{n}": 1
         for n in ("data", "predictor", "train", "predict", "evaluate", "merge", "stack")

@@ -20,10 +20,9 @@ SCARCE_DATA_KINDS = {
     *(kind for kind in KINDS if kind.startswith("qe-")),
     *("pretrain", "sample", "select", "filter-backtranslations", "filter-translated"),
 }
-# Of the others, configs/ci.yml leaves out only what needs a download or an earlier experiment.
-MINIATURE_KINDS = (
-    KINDS - SCARCE_DATA_KINDS - {"docker-image", "prepared", "filter-adequacy", "comet"}
-)
+# Of the others, configs/ci.yml leaves out what needs a download, a compiler or earlier work.
+_LEFT_OUT = {"docker-image", "prepared", "filter-adequacy", "comet", "build-shortlist"}
+MINIATURE_KINDS = KINDS - SCARCE_DATA_KINDS - _LEFT_OUT
 
 needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="../shared is absent")
 

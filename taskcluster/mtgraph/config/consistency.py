@@ -51,6 +51,8 @@ def contradictions(config: Mapping[str, Any]) -> Iterator[Problem]:
         yield Problem(("release", "files"), clash)
     if problem := next(_missing_data(plan), None):
         yield problem
+    if plan.shortlists_references and not plan.has_parallel:
+        yield Problem(("shortlist",), "needs a corpus to align. List a dataset in datasets.train")
     yield from _architectures(plan)
     yield from _pretraining(plan)
     yield from tool_problems(config)

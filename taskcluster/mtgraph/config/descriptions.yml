@@ -22,6 +22,7 @@
     training: Each model's architecture and training
     decoding: How each model translates
     distillation: What the student trains on
+    shortlist: It adds a [lexical shortlist](decoding.md#lexical-shortlists) to the student, or else to the teachers. An empty section will do
     evaluation: Scores beyond BLEU and chrF
     tracking: The [trackers](tracking.md) that trainings publish to
     quality-estimation: It adds [an estimator](quality-estimation.md), which judges translations without a reference
@@ -256,6 +257,13 @@
     hole-mean: Their mean length, in tokens
     corruptions: "`online` hides other tokens in every epoch; `pre` takes fixed corruptions in turn"
     dupe-factor: With `pre`, how many corruptions each line has
+
+- title: "## shortlist"
+  under: [shortlist]
+  keys:
+    frequent: How many of the corpus's most frequent target pieces are always allowed
+    best: How many more each source piece allows
+    max-sentences: The size of the seeded sample that is aligned
 
 - title: "## decoding"
   text: Evaluation and the translation of training data use these, and the exported model keeps them.

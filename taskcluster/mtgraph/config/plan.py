@@ -140,6 +140,21 @@ class Plan:
         return SELECTION in self.config
 
     @property
+    def final_model(self) -> str:
+        return STUDENT if self.has_student else TEACHER
+
+    def shortlists(self, kind: str) -> bool:
+        return kind == self.final_model and "shortlist" in self.config
+
+    @property
+    def shortlists_distilled(self) -> bool:
+        return self.shortlists(STUDENT) and self.trains_student
+
+    @property
+    def shortlists_references(self) -> bool:
+        return self.shortlists(self.final_model) and not self.trains_student
+
+    @property
     def releases(self) -> bool:
         return "release" in self.config
 

@@ -204,6 +204,7 @@ def config_schema(folder: Path, data: Any = None) -> dict[Any, Any]:
         Optional("decoding"): per_model(settings.DecodingSettings, settings.BulkSettings)
         | {Optional("student"): settings_of(settings.DecodingSettings)},
         Optional("distillation"): settings_of(settings.DistillationSettings),
+        Optional("shortlist"): settings_of(settings.ShortlistSettings),
         Optional("evaluation"): {Optional("comet-model"): checked(hub_name_or_folder(folder))},
         **tool_schemas(folder),
         Optional("tracking"): settings_of(TrackingSettings)

@@ -24,7 +24,7 @@ from mtgraph.runner.workdir import LOG
 # Lines of translations on the whole page, and the limits for one test set.
 _LINES, _FEWEST_LINES, _MOST_LINES = 300, 5, 50
 # The headline scores are those of the first of these that was evaluated.
-_HEADLINE_SYSTEMS = ("quantized", "student", "teacher-ensemble", "teacher")
+_HEADLINE_SYSTEMS = ("shortlisted", "quantized", "student", "teacher-ensemble", "teacher")
 
 
 @dataclass(frozen=True)
