@@ -2,7 +2,9 @@
 
 import logging
 import math
+import re
 from dataclasses import replace
+from pathlib import Path
 
 import torch
 
@@ -82,6 +84,12 @@ def _origin(job: TrainingJob, corpus: TokenizedCorpus) -> Origin:
     resumed = read_record(job.working_folder)
     started = resumed["build"]["startDate"] if resumed else job.origin.started
     return replace(job.origin, distribution=distribution, started=started)
+
+
+def _is_best_at_start(valid_log: Path, metric: str) -> bool:
+    """The log is the one record of this that every resumed run has."""
+    bests = re.findall(rf"Up\. (\d+) : {metric} : \S+ : new best", valid_log.read_text("utf-8"))
+    return bests[-1:] == ["0"]
 
 
 class _Trainer:
@@ -257,4 +265,9 @@ class _Trainer:
         best = folder / artifacts.best_weights(job.best_metric)
         link_or_copy(best, folder / artifacts.final_weights(job.best_metric))
         self._save_state()
+        if job.pretrained and _is_best_at_start(folder / artifacts.VALID_LOG, job.best_metric):
+            log.warning(
+                f"No validation beat the pretrained model's {job.best_metric}, so the final model "
+                "has its weights, unchanged. Train for longer, or lower learn-rate."
+            )
         checkpoints.write_final(folder, job.output, job.languages)

@@ -167,6 +167,17 @@ def test_another_architecture_is_refused_by_field(make_job, models):
         train(job)
 
 
+@pytest.mark.parametrize("rate, warns", [(1.0, True), (0.003, False)])
+def test_a_fine_tuning_that_never_beats_its_parent_says_so(make_job, models, rate, warns):
+    parent = make_job(toy.TINY | {"after": "5u"})
+    train(parent)
+    weights = (models["joint"] if warns else parent.output) / "model.npz"
+    options = {"after": "20u", "learn-rate": rate, "lr-warmup": 0}
+    job = make_job(options, pretrained=weights, best_metric="ce-mean-words")
+    train(job)
+    assert ("has its weights, unchanged" in (job.output / "train.log").read_text()) == warns
+
+
 def test_only_init_accepts_another_direction(make_job, models):
     swapped = {"src": "de", "trg": "en"}
     with pytest.raises(MtgraphError, match="translates en to de"):

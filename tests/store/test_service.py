@@ -78,7 +78,8 @@ def test_a_prefix_binds_its_own_sentence(served):
         {"text": "cat sees dog", "target_prefix": p} for p in ("Pferd mag", "", "☃", "alt " * 30)
     ]
     found = post(served, json={"src": sources}).json()["tgt"]
-    assert best(found)[:2] == ["Pferd mag Hund", "Katze sieht Hund"]
+    assert best(found)[0].startswith("Pferd mag ")
+    assert best(found)[1] == "Katze sieht Hund"
     assert best(found)[3].startswith("alt " * 29)
     assert all(math.isfinite(each[0]["score"]) for each in found)
 

@@ -142,7 +142,9 @@ def _train(options: argparse.Namespace) -> int:
     for name, report in metrics.items():
         print("out of fold" if name == "train" else name)
         _print(report, indent="  ")
-    print(f"The estimator is in {options.output}")
+    print(
+        f"The estimator {'and the predictions are' if options.folds else 'is'} in {options.output}"
+    )
     return 0
 
 

@@ -41,7 +41,7 @@ def _row(entry: Entry, keys: Sequence[Key]) -> str:
         (default,) = homes
     takes = "keys" if key.children is not None else _takes(key.form)
     if key.form.get("many"):
-        takes = f"list of {takes}" if takes == "keys" else f"list {takes}".strip()
+        takes = f"list of {takes}" if takes else "list"
     cells = [f"`{entry.name}`", takes, default, entry.about]
     return "| " + " | ".join(cell.replace("|", "\\|") for cell in cells) + " |"
 
@@ -51,7 +51,7 @@ def _takes(form: Mapping[str, Any]) -> str:
     if 0 < len(form.get("choices", ())) <= _MOST_CHOICES_SHOWN:
         return ", ".join(map(_literal, form["choices"]))
     if form.get("many"):
-        return "of paths" if kind == "path" else ""
+        return "paths" if kind == "path" else ""
     if math.isfinite(form.get("maximum", math.inf)):
         return f"{form['minimum']:g} to {form['maximum']:g}"
     if "minimum" in form:
