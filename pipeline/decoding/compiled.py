@@ -12,7 +12,7 @@ from mtgraph.pipeline.spec.settings import DecodingSettings
 from mtgraph.pipeline.store.compiled import POSITIONS, CompiledModel, import_ctranslate2
 from mtgraph.pipeline.vocab.vocabulary import Vocabulary
 
-# Small enough to give every core its batches.
+# Source tokens times hypotheses: small enough to stay in a core's cache.
 _BATCH_TOKENS = 1024
 _BATCHES_PER_CORE = 2
 
@@ -49,7 +49,9 @@ class CompiledTranslator(TextTranslator):
         results = self._engine.translate_batch(
             _spelt(sources, self.vocabularies.source),
             target_prefix=[[target[n] for n in start] for start in starts] if any(starts) else None,
-            max_batch_size=max(1, min(settings.mini_batch_words, _BATCH_TOKENS, share)),
+            max_batch_size=max(
+                1, min(settings.mini_batch_words, _BATCH_TOKENS // settings.beam_size, share)
+            ),
             batch_type="tokens",
             beam_size=settings.beam_size,
             num_hypotheses=settings.beam_size,

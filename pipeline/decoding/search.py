@@ -13,16 +13,22 @@ from mtgraph.pipeline.model.packing import Packed
 from mtgraph.pipeline.model.transformer import Transformer
 from mtgraph.pipeline.spec.settings import DecodingSettings
 
+_BLOCK = 32
+
 
 class Ensemble:
     """Models that take their steps together, and give their mean log-probabilities."""
 
     def __init__(
-        self, models: Sequence[Transformer], source: Packed, allowed: Sequence[Collection[int]] = ()
+        self,
+        models: Sequence[Transformer],
+        source: Packed,
+        beam_size: int = 1,
+        allowed: Sequence[Collection[int]] = (),
     ) -> None:
         outputs = [NarrowOutput(model, allowed) if allowed else None for model in models]
         self._decoders = [
-            IncrementalDecoder(model, source, output)
+            IncrementalDecoder(model, source, beam_size, output)
             for model, output in zip(models, outputs, strict=True)
         ]
         size, device = len(models[0].output_weight), models[0].device
@@ -60,7 +66,7 @@ def beam_search(
     """
     models = [model] if isinstance(model, Transformer) else model
     device = models[0].device
-    decoder = Ensemble(models, Packed.from_lists(sources, device), allowed)
+    decoder = Ensemble(models, Packed.from_lists(sources, device), settings.beam_size, allowed)
     sampler = Sampler(sampling, sources, device) if sampling else None
     is_suppressed = torch.isin(decoder.tokens, decoder.tokens.new_tensor(suppressed_ids))
     suppressed = is_suppressed.nonzero()[:, 0]
@@ -107,7 +113,7 @@ def beam_search(
         goes_on = in_beam & ~ends
         places = places - ends.sum(dim=1, keepdim=True)
         scores = scores.masked_fill(~goes_on, -math.inf)
-        active = goes_on.any(dim=1).nonzero()[:, 0]
+        active = _gaps_filled(goes_on.any(dim=1))
         if len(active) == 0:
             break
         if len(active) < len(sentences):
@@ -121,13 +127,35 @@ def beam_search(
     return [sorted(found, key=lambda hypothesis: -hypothesis.score) for found in finished]
 
 
+def _gaps_filled(stays: torch.Tensor) -> torch.Tensor:
+    """The sentences that stay. The last take the places of those that go, so that few move."""
+    staying = stays.nonzero()[:, 0]
+    count = len(staying)
+    order = torch.arange(count, device=stays.device)
+    return order.masked_scatter_(~stays[:count], staying[staying >= count])
+
+
+def _highest(scores: torch.Tensor, count: int) -> tuple[torch.Tensor, torch.Tensor]:
+    """Like `topk` over each row. On a CPU that is slow and a block's maximum is fast, and the
+    highest scores lie in the blocks with the highest maxima."""
+    rows, size = scores.shape
+    whole = size - size % _BLOCK
+    if scores.is_cuda or size < 8 * count * _BLOCK:
+        return scores.topk(count, dim=1)
+    blocks = scores[:, :whole].view(rows, -1, _BLOCK).amax(dim=2).topk(count, dim=1).indices
+    within = (blocks[:, :, None] * _BLOCK + torch.arange(_BLOCK)).view(rows, -1)
+    columns = torch.cat([within, torch.arange(whole, size).expand(rows, -1)], dim=1)
+    best, places = scores.gather(1, columns).topk(count, dim=1)
+    return best, columns.gather(1, places)
+
+
 def _best_extensions(
     scores: torch.Tensor, next_scores: torch.Tensor, beam_size: int
 ) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
     """Per sentence: the best extensions' scores, the rows they extend, and their new columns."""
     sentences, width = scores.shape
     per_row = min(beam_size, next_scores.shape[1])
-    gains, tokens = next_scores.topk(per_row, dim=1)
+    gains, tokens = _highest(next_scores, per_row)
     candidates = (scores.view(-1, 1) + gains).view(sentences, -1)
     best, chosen = candidates.topk(min(beam_size, candidates.shape[1]), dim=1)
     first_rows = torch.arange(sentences, device=scores.device)[:, None] * width

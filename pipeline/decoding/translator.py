@@ -1,6 +1,7 @@
 """Translate with one model in PyTorch, or with several that decode together."""
 
 import dataclasses
+import itertools
 import os
 from collections.abc import Sequence
 from pathlib import Path
@@ -11,6 +12,7 @@ import torch
 from mtgraph.pipeline.decoding.scoring import log_probabilities
 from mtgraph.pipeline.decoding.search import beam_search
 from mtgraph.pipeline.decoding.text import Hypothesis, TextTranslator, Tokens
+from mtgraph.pipeline.decoding.threads import on_all_cores
 from mtgraph.pipeline.io.corpus import Pair
 from mtgraph.pipeline.model.device import prepare_device
 from mtgraph.pipeline.model.packing import group_by_length
@@ -73,9 +75,12 @@ class Translator(TextTranslator):
 
     def search(self, sources: Sequence[Tokens], starts: Sequence[Tokens]) -> list[list[Hypothesis]]:
         target, shortlist = self.vocabularies.target, self.shortlist
-        results: list[list[Hypothesis]] = [[] for _ in sources]
-        for batch in group_by_length(list(map(len, sources)), self.settings.mini_batch_words):
-            found = beam_search(
+
+        def decode(batch: list[int]) -> list[list[Hypothesis]]:
+            allowed = (
+                [shortlist.allowed(sources[n]).union(starts[n]) for n in batch] if shortlist else ()
+            )
+            return beam_search(
                 self.models,
                 [sources[index] for index in batch],
                 self.settings,
@@ -83,13 +88,17 @@ class Translator(TextTranslator):
                 target.suppressed_ids,
                 self.sampling,
                 [starts[index] for index in batch],
-                [shortlist.allowed(sources[n]).union(starts[n]) for n in batch]
-                if shortlist
-                else (),
+                allowed,
             )
-            for index, hypotheses in zip(batch, found, strict=True):
-                results[index] = hypotheses
-        return results
+
+        batches = group_by_length(list(map(len, sources)), self.settings.mini_batch_words)
+        found = (
+            map(decode, batches)
+            if self.models[0].device.type == "cuda"
+            else on_all_cores(decode, batches)
+        )
+        by_index = dict(zip(itertools.chain(*batches), itertools.chain(*found), strict=True))
+        return [by_index[index] for index in range(len(sources))]
 
     def score(self, pairs: Sequence[Pair]) -> list[float]:
         each = [log_probabilities(model, self.vocabularies, pairs) for model in self.models]

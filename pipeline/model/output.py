@@ -6,6 +6,7 @@ from collections.abc import Collection, Sequence
 import torch
 from torch import Tensor
 
+from mtgraph.pipeline.model.packing import kept
 from mtgraph.pipeline.model.transformer import Transformer
 
 
@@ -28,4 +29,4 @@ class NarrowOutput:
         return by_sentence.add_(self._bias).flatten(0, 1)
 
     def keep(self, sentences: Tensor) -> None:
-        self._bias = self._bias.index_select(0, sentences)
+        (self._bias,) = kept([self._bias], sentences)

@@ -1,7 +1,7 @@
 """Sentences laid end to end, so that nothing but attention ever computes on padding."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -103,6 +103,13 @@ class _Gather(torch.autograd.Function):
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None]:
         slots = gradient.index_select(0, ctx.packed.row_of_slot)
         return slots.mul_(ctx.packed.slot_is_token.view(-1, 1).to(slots.dtype)), None
+
+
+def kept(tensors: Iterable[Tensor], sentences: Tensor) -> list[Tensor]:
+    """Each tensor's entries for these sentences. In place: only those that move are copied."""
+    moved = (sentences != torch.arange(len(sentences), device=sentences.device)).nonzero()[:, 0]
+    origins = sentences[moved]
+    return [t.index_copy_(0, moved, t.index_select(0, origins))[: len(sentences)] for t in tensors]
 
 
 def group_by_length(lengths: Sequence[int], slots: int) -> list[list[int]]:

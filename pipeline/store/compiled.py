@@ -82,7 +82,9 @@ def write_compiled(model: StoredModel, output: Path, quantization: str | None = 
         activation=library.specs.Activation[_ACTIVATIONS[shape.transformer_ffn_activation]],
         layernorm_embedding="n" in shape.transformer_postprocess_emb,
     )
-    arrays = {**model.weights.arrays, "Wpos": _positions(shape.dim_emb)}
+    # CTranslate2 scales the arrays that it is given in place.
+    arrays = {name: array.copy() for name, array in model.weights.arrays.items()}
+    arrays["Wpos"] = _positions(shape.dim_emb)
     library.converters.marian.set_transformer_spec(spec, arrays)
     spec.register_source_vocabulary(model.vocabularies.source.pieces)
     spec.register_target_vocabulary(target.pieces)

@@ -185,3 +185,9 @@ def test_a_student_that_cannot_be_exported_is_refused_before_training(make_job):
     with pytest.raises(MtgraphError, match="SSRU decoder"):
         train(again)
     train(dataclasses.replace(again, student="tiny"))
+
+
+def test_compiling_leaves_the_model_as_it_was(models, tmp_path):
+    write_compiled(stored := open_model(models["joint"]), tmp_path)
+    for name, array in open_model(models["joint"]).weights.arrays.items():
+        assert np.array_equal(stored.weights.arrays[name], array), name

@@ -7,7 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torch.nn import functional
 
-from mtgraph.pipeline.decoding.search import beam_search
+from mtgraph.pipeline.decoding.search import _highest, beam_search
+from mtgraph.pipeline.decoding.threads import on_all_cores
 from mtgraph.pipeline.model import loss
 from mtgraph.pipeline.model.dropout import Dropout
 from mtgraph.pipeline.model.incremental import IncrementalDecoder
@@ -177,3 +178,37 @@ def test_a_sentence_decodes_the_same_in_any_batch(sources, beam_size, architectu
     for first, second in zip(together, alone, strict=True):
         assert len(first) == beam_size
         assert [h.score for h in first] == pytest.approx([h.score for h in second], abs=1e-3)
+
+
+@each_architecture
+@pytest.mark.parametrize("beam_size", [1, 3])
+@torch.no_grad()
+def test_long_hypotheses_of_a_large_vocabulary_score_as_in_a_whole_pass(architecture, beam_size):
+    """Long enough for the cache to grow, and the sentences end at different steps."""
+    model, _ = random_model(architecture, size=1000)
+    sources = [[5, 0], [*range(1, 30), 0], [7, 8, 9, 0], [*range(40, 55), 0]]
+    settings = DecodingSettings(beam_size=beam_size, normalize=0)
+    for source, found in zip(sources, beam_search(model, sources, settings, -1), strict=True):
+        for each in found:
+            assert len(each.tokens) == 3 * len(source)
+            whole = -loss.cross_entropy(model, *packed([source], [each.tokens])).item()
+            assert each.score == pytest.approx(whole, rel=1e-4)
+
+
+@given(st.integers(1, 3000), st.integers(1, 6), st.integers(0, 99))
+def test_the_highest_scores_are_those_of_topk(size, count, seed):
+    scores = torch.randn(5, size, generator=torch.Generator().manual_seed(seed)).round(decimals=1)
+    best, columns = _highest(scores, min(count, size))
+    assert torch.equal(best, scores.topk(min(count, size)).values)
+    assert torch.equal(scores.gather(1, columns), best)
+    assert all(len(set(row)) == len(row) for row in columns.tolist())
+
+
+def test_each_core_takes_batches_of_its_own():
+    torch.set_num_threads(2)
+    try:
+        found = on_all_cores(lambda batch: (batch, torch.get_num_threads()), range(5))
+        assert found == [(batch, 1) for batch in range(5)]
+        assert torch.get_num_threads() == 2
+    finally:
+        torch.set_num_threads(1)
