@@ -10,8 +10,11 @@ import statistics
 import time
 from pathlib import Path
 
+import torch
+
 from mtgraph import api
 from mtgraph.pipeline.io.lines import read_lines
+from mtgraph.pipeline.spec.cores import usable_cores
 from mtgraph.pipeline.store.directory import open_model
 
 ROUNDS = 3
@@ -31,6 +34,8 @@ def main(workdir: Path, lines: list[str]) -> None:
         "teacher, beam 4": api.load_translator(folders["train-teacher"], beam_size=4),
         "int8 student, beam 1": api.load_translator(summary["model"], beam_size=1),
     }
+    # Loading CTranslate2 leaves this thread with one core, which would slow the teacher.
+    torch.set_num_threads(usable_cores())
     speeds: dict[str, list[float]] = {name: [] for name in translators}
     for _ in range(ROUNDS):
         for name, translator in translators.items():
