@@ -14,7 +14,8 @@ from mtgraph.pipeline.steps.main import main
 from mtgraph.pipeline.store.adoption import adopt
 from mtgraph.pipeline.store.directory import open_model
 from mtgraph.pipeline.store.shortlist import Shortlist
-from support import graphs, toy
+from support import graphs, schemas, toy
+from support.commands import needs_shared
 from support.in_process import steps_in_process
 from support.marian import SOURCES, agreement, marian_translations, needs_marian
 
@@ -157,3 +158,12 @@ def test_a_run_scores_and_releases_the_model_with_its_shortlist(models, tmp_path
     scores = {label.split("-")[1]: each["chrf"] for label, each in summary.scores.items()}
     assert scores["shortlisted"] > max(80, scores["teacher"] - 1)
     assert list(api.translate(summary.model, ["cat sees dog"])) == ["Katze sieht Hund"]
+
+
+@needs_shared
+@pytest.mark.parametrize("student", [{}, graphs.STUDENT, {"student-model": "shallow"}])
+def test_every_definition_is_valid(student):
+    tasks = graphs.graph(student | {"teacher-ensemble": 2}, shortlist={}, release={}).values()
+    assert "build-shortlist" in {task.kind for task in tasks}
+    for task in tasks:
+        schemas.validate_definition(schemas.resolved(task.to_json()))
