@@ -45,7 +45,7 @@ def stock(folder: Path, beam_size: int) -> Translate:
         str(folder), inter_threads=usable_cores(), intra_threads=1
     )
     vocabulary = Vocabulary(folder / artifacts.JOINT_VOCABULARY)
-    ids = {piece: number for number, piece in enumerate(vocabulary.pieces)}
+    ids = vocabulary.ids
 
     def translate(lines: list[str]) -> list[str]:
         sources = [[vocabulary.pieces[n] for n in line[:-1]] for line in vocabulary.encode(lines)]

@@ -33,7 +33,7 @@ class CompiledTranslator(TextTranslator):
             ) from None
         self._has_shortlist = model.has_shortlist
         pieces = self.vocabularies.target.pieces
-        self._ids = {piece: number for number, piece in enumerate(pieces)}
+        self._ids = self.vocabularies.target.ids
         self._suppressed = [[pieces[n]] for n in self.vocabularies.target.suppressed_ids]
 
     def search(self, sources: Sequence[Tokens], starts: Sequence[Tokens]) -> list[list[Hypothesis]]:

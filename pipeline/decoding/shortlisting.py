@@ -33,7 +33,7 @@ def build_shortlist(
     always = _likeliest(frequencies, settings.frequent)
     candidates[vocabularies.source.eos_id] = always | {vocabularies.target.eos_id: 1.0}
     # Names and numbers are copied, whether or not the corpus has their pieces.
-    target_ids = {piece: number for number, piece in enumerate(vocabularies.target.pieces)}
+    target_ids = vocabularies.target.ids
     for number, piece in enumerate(vocabularies.source.pieces):
         if piece in target_ids:
             candidates.setdefault(number, {}).setdefault(target_ids[piece], 1 / frequencies.total())

@@ -53,9 +53,8 @@ class _Carrier:
         shape, old = model.weights.architecture, model.vocabularies
         # For each new id the old one, or -1.
         source, target = (
-            np.array([ids.get(piece, -1) for piece in after.pieces])
+            np.array([before.ids.get(piece, -1) for piece in after.pieces])
             for before, after in ((old.source, new.source), (old.target, new.target))
-            for ids in [{piece: number for number, piece in enumerate(before.pieces)}]
         )
         self._origins = {
             layout.embedding_name(shape, "encoder"): source,

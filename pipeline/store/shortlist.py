@@ -27,10 +27,7 @@ class Shortlist:
 
     @classmethod
     def read(cls, path: Path, vocabularies: Vocabularies) -> Self:
-        source_ids, target_ids = (
-            {piece: number for number, piece in enumerate(side.pieces)}
-            for side in (vocabularies.source, vocabularies.target)
-        )
+        source_ids, target_ids = vocabularies.source.ids, vocabularies.target.ids
         candidates: dict[int, dict[int, float]] = {}
         number = 1
         try:

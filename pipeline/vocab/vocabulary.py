@@ -51,6 +51,10 @@ class Vocabulary:
         return self._processor.id_to_piece(list(range(len(self))))
 
     @cached_property
+    def ids(self) -> dict[str, int]:
+        return {piece: number for number, piece in enumerate(self.pieces)}
+
+    @cached_property
     def fingerprint(self) -> str:
         """Equal for vocabularies that give the same ids to the same pieces."""
         return hashlib.sha256("\n".join(self.pieces).encode()).hexdigest()
