@@ -1,7 +1,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 ENGINE ?= docker
-# `make test EXTRAS=demo,dev,marian` adds the tests against real Marian (1 GB).
+# `make test EXTRAS=demo,dev,marian,shortlist` adds the tests that need Marian (1 GB) and eflomal.
 EXTRAS ?= demo,dev
 # `make run CONFIG=my.yml ARGS=--dry-run`
 CONFIG ?=

@@ -2,6 +2,7 @@
 
 import dataclasses
 import gzip
+import importlib.util
 import random
 
 import pytest
@@ -18,6 +19,10 @@ from support import graphs, schemas, toy
 from support.commands import needs_shared
 from support.in_process import steps_in_process
 from support.marian import SOURCES, agreement, marian_translations, needs_marian
+
+needs_eflomal = pytest.mark.skipif(
+    not importlib.util.find_spec("eflomal"), reason="the `shortlist` extra is not installed"
+)
 
 
 def step(name, output, expect=0, **options):
@@ -50,6 +55,7 @@ def without(model, word):
     return Shortlist(vocabularies, {vocabularies.source.eos_id: dict.fromkeys(always, 1.0)})
 
 
+@needs_eflomal
 @pytest.mark.parametrize("kind", ["joint", "split"])
 def test_each_word_gets_its_translation_and_little_else(models, kind, tmp_path):
     options = {"model": models[kind], "corpus": corpus(tmp_path), "frequent": 0, "best": 8}
@@ -69,6 +75,7 @@ def test_each_word_gets_its_translation_and_little_else(models, kind, tmp_path):
         assert len(shortlist.candidates) == len(vocabularies.source)
 
 
+@needs_eflomal
 def test_a_corpus_with_nothing_to_align_is_refused(models, tmp_path, capsys):
     for language in ("en", "de"):
         (tmp_path / f"corpus.{language}.zst").write_text("cat " * 2000 + "\n")
@@ -147,6 +154,7 @@ def test_a_shortlist_needs_a_corpus():
         graphs.graph(graphs.model("teacher"), datasets, shortlist={})
 
 
+@needs_eflomal
 @pytest.mark.parametrize("level", [0, 1])
 def test_a_run_scores_and_releases_the_model_with_its_shortlist(models, tmp_path, level):
     experiment = toy.pretrained(models["split"], "use", evaluate=True)
