@@ -1,11 +1,20 @@
 """Dropout whose masks follow from a seed alone, so a checkpoint needs no generator state."""
 
+from typing import NamedTuple
+
 import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
 
 _LEVELS = 1 << 16
+
+
+class Draws(NamedTuple):
+    """A value stays if its 16 bits reach the threshold."""
+
+    bits: Tensor | None
+    threshold: int
 
 
 class Dropout:
@@ -28,11 +37,17 @@ class Dropout:
             return values
         if values.device.type != "cpu":
             return functional.dropout(values, rate)
-        # torch draws one number per element, on one thread. Sixteen bits each are plenty.
-        count, threshold = values.numel(), round(rate * _LEVELS)
-        draws = self._bits.random_raw((count + 3) // 4).view(np.uint16)[:count]
-        kept = torch.from_numpy((draws >= threshold).view(np.uint8)).view(values.shape)
+        bits, threshold = self.draw(values.numel(), rate)
+        assert bits is not None
+        kept = torch.from_numpy((bits.numpy() >= threshold).view(np.uint8)).view(values.shape)
         return values * kept.to(values.dtype).mul_(_LEVELS / (_LEVELS - threshold))
+
+    def draw(self, count: int, rate: float) -> Draws:
+        """On a CPU torch draws one number per element, on one thread. Sixteen bits are plenty."""
+        if not rate:
+            return Draws(None, 0)
+        bits = self._bits.random_raw((count + 3) // 4).view(np.uint16)[:count]
+        return Draws(torch.from_numpy(bits), round(rate * _LEVELS))
 
 
 NO_DROPOUT = Dropout()

@@ -9,11 +9,12 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from mtgraph.pipeline.model.native.library import Kernels, per_thread
 from mtgraph.pipeline.model.packing import Packed
 from mtgraph.pipeline.model.transformer import Transformer
 
 # Logits per chunk: what a CPU's cache holds, and what keeps a GPU busy.
-_CPU_CHUNK = 1 << 20
+_CPU_CHUNK = 1 << 22
 _GPU_CHUNK = 1 << 27
 
 
@@ -25,14 +26,16 @@ def cross_entropy(
     sentence_weights: Tensor | None = None,
 ) -> Tensor:
     """The loss of translating `source` as `target`, summed over the target tokens."""
-    factors = None
+    # Filler rows count for nothing.
+    factors = torch.zeros_like(target.tokens, dtype=torch.float32)
+    real = factors[: target.count].fill_(1)
     if sentence_weights is not None:
-        factors = sentence_weights[target.slot_of_row // target.longest, None]
+        real *= sentence_weights[target.slot_of_row[: target.count] // target.longest]
     states = model.decode(target, model.encode(source), source)
-    bias = model.output_bias
+    weight, bias = model.output_weight, model.output_bias
     if bias is None:
-        bias = model.output_weight.new_zeros(1, len(model.output_weight))
-    return _FusedLoss.apply(states, model.output_weight, bias, target, smoothing, factors)
+        bias = weight.new_zeros(1, len(weight))
+    return _FusedLoss.apply(states, weight, bias, target.tokens, factors, smoothing, model.kernels)
 
 
 class _FusedLoss(torch.autograd.Function):
@@ -42,39 +45,67 @@ class _FusedLoss(torch.autograd.Function):
         states: Tensor,
         weight: Tensor,
         bias: Tensor,
-        target: Packed,
+        tokens: Tensor,
+        factors: Tensor,
         smoothing: float,
-        factors: Tensor | None,
+        kernels: Kernels | None,
     ) -> Tensor:
-        size = len(weight)
-        chunk = max(64, (_GPU_CHUNK if states.is_cuda else _CPU_CHUNK) // size // 64 * 64)
+        most = _GPU_CHUNK if states.is_cuda else _CPU_CHUNK
+        chunk = max(64, most // len(weight) // 64 * 64)
         training = ctx.needs_input_grad[0]
         gradients = [torch.zeros_like(tensor) for tensor in (states, weight, bias) if training]
-        loss = weight.new_zeros(())
-        weight, bias = weight.to(states.dtype), bias.to(states.dtype)
-        for start in range(0, target.count, chunk):
-            rows, tokens = states[start : start + chunk], target.tokens[start : start + chunk, None]
-            real = target.count - start
-            scores = torch.addmm(bias, rows, weight.T).log_softmax(dim=1, dtype=torch.float32)
-            gains = (1 - smoothing) * scores.gather(1, tokens)
-            if smoothing:
-                gains += smoothing / size * scores.sum(dim=1, keepdim=True)
-            if factors is not None:
-                gains *= factors[start : start + chunk]
-            loss -= gains[:real].sum()
+        loss, weight = weight.new_zeros(()), weight.to(states.dtype)
+        for start in range(0, len(states), chunk):
+            span = slice(start, start + chunk)
+            rows, wanted = states[span], (tokens[span], factors[span], float(smoothing))
+            losses, errors, of_bias = (
+                _in_kernel(kernels, rows @ weight.T, bias, *wanted)
+                if kernels
+                else _in_torch(torch.addmm(bias.to(rows.dtype), rows, weight.T), *wanted, training)
+            )
+            loss += losses.sum()
             if training:
-                errors = scores.exp_().sub_(smoothing / size)
-                errors.scatter_add_(1, tokens, errors.new_full(tokens.shape, smoothing - 1))
-                errors[real:] = 0
-                if factors is not None:
-                    errors *= factors[start : start + chunk]
-                gradients[2] += errors.sum(dim=0)
+                gradients[2] += of_bias.sum(dim=0)
                 errors = errors.to(states.dtype)
-                torch.mm(errors, weight, out=gradients[0][start : start + chunk])
-                gradients[1] += errors.T @ rows
+                torch.mm(errors, weight, out=gradients[0][span])
+                if errors.dtype == gradients[1].dtype:
+                    gradients[1].addmm_(errors.T, rows)
+                else:
+                    gradients[1] += errors.T @ rows
         ctx.gradients = gradients
         return loss
 
     @staticmethod
     def backward(ctx: Any, scale: Tensor) -> tuple[Tensor | None, ...]:
-        return *(gradient.mul_(scale) for gradient in ctx.gradients), None, None, None
+        return *(gradient.mul_(scale) for gradient in ctx.gradients), None, None, None, None
+
+
+# Both give each row's loss, the logits' gradient, and rows whose sum is the bias's gradient.
+def _in_torch(
+    logits: Tensor, tokens: Tensor, factors: Tensor, smoothing: float, training: bool
+) -> tuple[Tensor, Tensor, Tensor]:
+    scores = logits.log_softmax(dim=1, dtype=torch.float32)
+    tokens, factors, share = tokens[:, None], factors[:, None], smoothing / logits.shape[1]
+    gains = (1 - smoothing) * scores.gather(1, tokens)
+    if smoothing:
+        gains += share * scores.sum(dim=1, keepdim=True)
+    if training:
+        # factors * (probabilities - share), in one pass.
+        torch.addcmul(-share * factors, scores.exp_(), factors, out=scores)
+        scores.scatter_add_(1, tokens, (smoothing - 1) * factors)
+    return -gains * factors, scores, scores
+
+
+def _in_kernel(
+    kernels: Kernels,
+    logits: Tensor,
+    bias: Tensor,
+    tokens: Tensor,
+    factors: Tensor,
+    smoothing: float,
+) -> tuple[Tensor, Tensor, Tensor]:
+    size = logits.shape[1]
+    losses, sums, scratch = torch.empty(len(logits)), per_thread(size), per_thread(size)
+    wanted = tokens, factors, smoothing
+    kernels.run("cross_entropy", *logits.shape, logits, bias, *wanted, losses, sums, scratch)
+    return losses, logits, sums

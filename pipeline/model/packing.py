@@ -1,5 +1,6 @@
 """Sentences laid end to end, so that nothing but attention ever computes on padding."""
 
+import functools
 import itertools
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -9,6 +10,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
+from torch.nn import functional
 
 # Matrix kernels are compiled per shape. Rounding the row count up keeps the shapes few.
 _ROW_MULTIPLE = 32
@@ -64,6 +66,11 @@ class Packed:
     def from_lists(cls, sentences: Sequence[Sequence[int]], device: torch.device) -> Self:
         tokens = np.fromiter(itertools.chain.from_iterable(sentences), dtype=np.int64)
         return cls.from_arrays(tokens, np.array([len(ids) for ids in sentences]), device)
+
+    @functools.cached_property
+    def starts(self) -> Tensor:
+        """Each sentence's first row, and then the first filler row."""
+        return functional.pad(self.slot_is_token.sum(dim=1).cumsum(dim=0), (1, 0))
 
     @property
     def key_mask(self) -> Tensor:

@@ -10,6 +10,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from mtgraph.pipeline.model.dropout import NO_DROPOUT, Dropout
+from mtgraph.pipeline.model.native.library import Kernels
 from mtgraph.pipeline.model.packing import Packed
 from mtgraph.pipeline.model.recurrence import scan
 from mtgraph.pipeline.spec.architecture import Architecture
@@ -41,6 +42,8 @@ def _position_table(length: int, width: int, marian: bool, device: torch.device)
 
 class Transformer:
     """The computation, over float32 parameters that someone else owns. It is cheap to make."""
+
+    kernels: Kernels | None = None
 
     def __init__(
         self,

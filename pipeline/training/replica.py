@@ -12,9 +12,9 @@ from torch import Tensor
 from mtgraph.pipeline.io.logs import log
 from mtgraph.pipeline.model.dropout import Dropout
 from mtgraph.pipeline.model.loss import cross_entropy
+from mtgraph.pipeline.model.native.transformer import fastest_transformer
 from mtgraph.pipeline.model.packing import upload
 from mtgraph.pipeline.model.parameters import ParameterLayout
-from mtgraph.pipeline.model.transformer import Transformer
 from mtgraph.pipeline.spec.errors import MtgraphError
 from mtgraph.pipeline.spec.settings import TrainingSettings
 from mtgraph.pipeline.training.optimizer import Optimizer
@@ -90,7 +90,7 @@ class Replica:
                 seed=(settings.seed, update.number, 2 + piece),
             )
             dtype = getattr(torch, settings.precision)
-            model = Transformer(self._layout.architecture, self._parameters, dtype, dropout)
+            model = fastest_transformer(self._layout.architecture, self._parameters, dtype, dropout)
             source, target = (s.select(part).pack(device) for s in (update.source, update.target))
             listed = update.loss_weights
             weights = None if listed is None else upload(listed[part], device)

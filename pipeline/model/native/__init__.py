@@ -1,0 +1,1 @@
+"""C++ kernels for what lies between the matrix products on a CPU."""

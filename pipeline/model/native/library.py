@@ -1,0 +1,107 @@
+"""Build the kernels for this processor when they are first needed, and call them."""
+
+import contextlib
+import ctypes
+import functools
+import hashlib
+import os
+import shlex
+import subprocess
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+
+import torch
+from torch import Tensor
+
+from mtgraph.pipeline.io.files import copy_file
+from mtgraph.pipeline.io.logs import log
+
+SWITCH = "MTGRAPH_KERNELS"
+
+_SOURCES = Path(__file__).parent
+_STORED = {torch.float32: "float", torch.bfloat16: "bfloat16"}
+# Not -ffast-math, under which a NaN could pass unnoticed.
+_FLAGS = ("-std=c++17", "-O3", "-march=native", "-fopenmp", "-fno-math-errno", "-fno-trapping-math")
+_BUILD_SECONDS = 120
+
+Argument = Tensor | int | float | None
+
+
+class Kernels:
+    """The kernels check nothing: each tensor must have the type and layout that the C++ names."""
+
+    def __init__(self, path: Path) -> None:
+        self._library = ctypes.CDLL(str(path))
+        self._library.attention_room.restype = ctypes.c_int64
+
+    def run(self, name: str, *arguments: Argument) -> None:
+        kernel = getattr(self._library, name)
+        kernel(*map(_for_c, (torch.get_num_threads(), *arguments)))
+
+    def attention_room(self, longest: int, head_width: int) -> int:
+        return self._library.attention_room(_for_c(longest), _for_c(head_width))
+
+
+def _for_c(argument: Argument) -> object:
+    if isinstance(argument, int):
+        return ctypes.c_int64(argument)
+    if isinstance(argument, float):
+        return ctypes.c_float(argument)
+    return None if argument is None else ctypes.c_void_p(argument.data_ptr())
+
+
+def per_thread(*shape: int) -> Tensor:
+    """Zeros, once for each thread to add to."""
+    return torch.zeros(torch.get_num_threads(), *shape)
+
+
+def kernels_for(device: torch.device, dtype: torch.dtype) -> Kernels | None:
+    """None where torch's own operations must serve."""
+    if device.type != "cpu" or dtype not in _STORED or os.environ.get(SWITCH) == "0":
+        return None
+    return _load(_STORED[dtype], os.environ.get("CXX") or "c++")
+
+
+@functools.cache
+def _load(stored: str, compiler: str) -> Kernels | None:
+    try:
+        return _cached_or_built([*shlex.split(compiler), *_FLAGS, f"-DSTORED={stored}"])
+    except (OSError, ValueError, subprocess.SubprocessError) as error:
+        complaints = (getattr(error, "stderr", None) or b"").decode(errors="replace").splitlines()
+        cause = next((line for line in complaints if "error" in line), error)
+        log.info(
+            f"Computing with torch alone, which is slower: the CPU kernels cannot be built with "
+            f"{compiler} ({cause}). Install g++, or set CXX to a compiler that has OpenMP."
+        )
+        return None
+
+
+def _cached_or_built(command: Sequence[str]) -> Kernels:
+    # The macros name the compiler's version and the processor's instructions. Machines that
+    # differ in them may share one home folder.
+    macros = _output_of([*command, "-dM", "-E", "-x", "c++", os.devnull])
+    sources = b"".join(path.read_bytes() for path in sorted(_SOURCES.glob("*.[ch]pp")))
+    name = f"kernels-{hashlib.sha256(macros + sources + repr(command).encode()).hexdigest()[:32]}.so"
+    with contextlib.suppress(OSError, RuntimeError):
+        return Kernels(_cache_folder() / name)
+    with tempfile.TemporaryDirectory() as folder:
+        built = Path(folder, name)
+        files = map(str, sorted(_SOURCES.glob("*.cpp")))
+        _output_of([*command, "-shared", "-fPIC", *files, "-o", str(built)])
+        try:
+            copy_file(built, _cache_folder() / name)
+            return Kernels(_cache_folder() / name)
+        except (OSError, RuntimeError):  # A container's user may have no home.
+            return Kernels(built)
+
+
+def _cache_folder() -> Path:
+    given = Path(os.environ.get("XDG_CACHE_HOME", ""))
+    return (given if given.is_absolute() else Path.home() / ".cache") / "mtgraph"
+
+
+def _output_of(command: Sequence[str]) -> bytes:
+    return subprocess.run(
+        command, stdin=subprocess.DEVNULL, capture_output=True, check=True, timeout=_BUILD_SECONDS
+    ).stdout

@@ -1,0 +1,44 @@
+// Rows are stored as float32 or bfloat16, and always computed in float32.
+#pragma once
+#if defined(__AVX512F__) && !defined(__clang__)
+#pragma GCC target("prefer-vector-width=512")
+#endif
+
+#include <omp.h>
+#include <stdint.h>
+
+using Count = int64_t;
+
+template <class To, class From>
+inline To same_bits(From value) {
+  To result;
+  __builtin_memcpy(&result, &value, sizeof result);
+  return result;
+}
+
+using bfloat16 = uint16_t;
+// The library is built once for each type.
+using Stored = STORED;
+
+inline float get(float value) { return value; }
+inline float get(bfloat16 value) { return same_bits<float>(uint32_t(value) << 16); }
+
+inline void put(float& place, float value) { place = value; }
+inline void put(bfloat16& place, float value) {
+  uint32_t bits = same_bits<uint32_t>(value);
+  place = (bits + 0x7fff + (bits >> 16 & 1)) >> 16;  // To the nearest, ties to even.
+}
+
+// For x <= 0, to within float32's rounding. Unlike libm's, it vectorizes. NaN stays NaN.
+inline float exponential(float x) {
+  const float rounder = 12582912.f;  // Adding 1.5 * 2^23 leaves a whole number in the low bits.
+  float clamped = x < -87.f ? -87.f : x;
+  float shifted = clamped * 1.44269504f + rounder, twos = shifted - rounder;
+  float r = clamped - twos * 0.693359375f + twos * 2.12194440e-4f;
+  float tail = 1.f / 6 + r * (1.f / 24 + r * (1.f / 120 + r * (1.f / 720)));
+  float series = 1 + r * (1 + r * (0.5f + r * tail));
+  return x < -87.f ? 0.f : series * same_bits<float>((same_bits<uint32_t>(shifted) + 127) << 23);
+}
+
+// `sums` has a row for each thread. With a static schedule, that keeps results repeatable.
+inline float* own_row(float* sums, Count width) { return sums + omp_get_thread_num() * width; }

@@ -1,0 +1,71 @@
+"""The Transformer with the kernels in place of torch's operations, wherever its shape allows."""
+
+from collections.abc import Mapping
+
+import torch
+from torch import Tensor
+
+from mtgraph.pipeline.model.dropout import NO_DROPOUT, Dropout
+from mtgraph.pipeline.model.native.library import Kernels, kernels_for
+from mtgraph.pipeline.model.native.operations import Attended, AttentionPlan, Rectified, Residual
+from mtgraph.pipeline.model.packing import Packed
+from mtgraph.pipeline.model.transformer import Attention, Transformer
+from mtgraph.pipeline.spec.architecture import Architecture
+
+
+def fastest_transformer(
+    architecture: Architecture,
+    parameters: Mapping[str, Tensor],
+    dtype: torch.dtype = torch.float32,
+    dropout: Dropout = NO_DROPOUT,
+) -> Transformer:
+    """Both kinds give the same results but for rounding, with the same dropout masks."""
+    suits = all(p.dtype == torch.float32 and p.is_contiguous() for p in parameters.values())
+    kernels = kernels_for(next(iter(parameters.values())).device, dtype) if suits else None
+    if not kernels:
+        return Transformer(architecture, parameters, dtype, dropout)
+    model = _NativeTransformer(architecture, parameters, dtype, dropout)
+    model.kernels = kernels
+    return model
+
+
+class _NativeTransformer(Transformer):
+    kernels: Kernels
+
+    def _residual(self, block: str, norm: str, body: Attention, last: str, rows: Tensor) -> Tensor:
+        shape = self.architecture
+        if (shape.transformer_preprocess, shape.transformer_postprocess) != ("", "dan"):
+            return super()._residual(block, norm, body, last, rows)
+        inner, weight = body(block, rows), self._cast(f"{block}_W{last}")
+        names = f"{block}_b{last}", f"{block}_{norm}_ln_scale", f"{block}_{norm}_ln_bias"
+        vectors = (self.parameters[name] for name in names)
+        draws = self.dropout.draw(rows.numel(), self.dropout.residual)
+        return Residual.apply(
+            inner, weight, rows, *vectors, draws, shape.norm_epsilon, self.kernels
+        )
+
+    def _expand(self, block: str, rows: Tensor) -> Tensor:
+        if self.architecture.transformer_ffn_activation != "relu":
+            return super()._expand(block, rows)
+        weight, bias = self._cast(f"{block}_W1"), self.parameters[f"{block}_b1"]
+        return self.dropout(Rectified.apply(rows, weight, bias, self.kernels), self.dropout.ffn)
+
+    def _attend(
+        self,
+        block: str,
+        rows: Tensor,
+        packed: Packed,
+        memory: Tensor,
+        memory_packed: Packed,
+        key_mask: Tensor | None,
+    ) -> Tensor:
+        if self.dropout.attention:
+            return super()._attend(block, rows, packed, memory, memory_packed, key_mask)
+
+        def joined(kind: str, letters: str) -> Tensor:
+            return torch.cat([self.parameters[f"{block}_{kind}{n}"] for n in letters], dim=1)
+
+        inputs = {"qkv": rows} if memory is rows else {"q": rows, "kv": memory}
+        projected = (each @ joined("W", letters).to(self.dtype) for letters, each in inputs.items())
+        plan = AttentionPlan(packed, memory_packed, self.heads, key_mask is None, self.kernels)
+        return Attended.apply(plan, joined("b", "qkv"), *projected)
