@@ -5,6 +5,7 @@ import ctypes
 import functools
 import hashlib
 import os
+import platform
 import shlex
 import subprocess
 import tempfile
@@ -23,6 +24,8 @@ _SOURCES = Path(__file__).parent
 _STORED = {torch.float32: "float", torch.bfloat16: "bfloat16"}
 # Not -ffast-math, under which a NaN could pass unnoticed.
 _FLAGS = ("-std=c++17", "-O3", "-march=native", "-fopenmp", "-fno-math-errno", "-fno-trapping-math")
+# Left alone, compilers use half of AVX-512's width.
+_X86_FLAGS = ("-mprefer-vector-width=512",) if platform.machine() == "x86_64" else ()
 _BUILD_SECONDS = 120
 
 Argument = Tensor | int | float | None
@@ -66,7 +69,8 @@ def kernels_for(device: torch.device, dtype: torch.dtype) -> Kernels | None:
 @functools.cache
 def _load(stored: str, compiler: str) -> Kernels | None:
     try:
-        return _cached_or_built([*shlex.split(compiler), *_FLAGS, f"-DSTORED={stored}"])
+        flags = *_FLAGS, *_X86_FLAGS, f"-DSTORED={stored}"
+        return _cached_or_built([*shlex.split(compiler), *flags])
     except (OSError, ValueError, subprocess.SubprocessError) as error:
         complaints = (getattr(error, "stderr", None) or b"").decode(errors="replace").splitlines()
         cause = next((line for line in complaints if "error" in line), error)

@@ -1,8 +1,5 @@
 // Rows are stored as float32 or bfloat16, and always computed in float32.
 #pragma once
-#if defined(__AVX512F__) && !defined(__clang__)
-#pragma GCC target("prefer-vector-width=512")
-#endif
 
 #include <omp.h>
 #include <stdint.h>
