@@ -3,6 +3,10 @@
 ARG BASE=python:3.11.13-slim-bookworm
 FROM ${BASE}
 
+# On a CPU the trainer compiles its kernels, for the processor that it finds.
+RUN apt-get update && apt-get install --yes --no-install-recommends g++ \
+    && rm -rf /var/lib/apt/lists/*
+
 # Taskgraph's image task puts the included files under topsrcdir; `make images` passes ".".
 # %include constraints.txt
 # %include docker/requirements.txt

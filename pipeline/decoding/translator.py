@@ -15,6 +15,7 @@ from mtgraph.pipeline.decoding.text import Hypothesis, TextTranslator, Tokens
 from mtgraph.pipeline.decoding.threads import on_all_cores
 from mtgraph.pipeline.io.corpus import Pair
 from mtgraph.pipeline.model.device import prepare_device
+from mtgraph.pipeline.model.native.transformer import fastest_transformer
 from mtgraph.pipeline.model.packing import group_by_length
 from mtgraph.pipeline.model.transformer import Transformer
 from mtgraph.pipeline.spec.cores import usable_cores
@@ -65,7 +66,7 @@ class Translator(TextTranslator):
         for member in members:
             arrays = member.weights.arrays.items()
             parameters = {n: torch.tensor(a, dtype=dtype, device=device) for n, a in arrays}
-            models.append(Transformer(member.weights.architecture, parameters, dtype))
+            models.append(fastest_transformer(member.weights.architecture, parameters, dtype))
         # One member's shortlist says nothing of the others, and a sample is of the whole model.
         shortlist = None if members[1:] or bulk.output_sampling else first.shortlist
         return cls(models, first.vocabularies, settings, bulk.output_sampling, shortlist)

@@ -8,7 +8,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from mtgraph.pipeline.model.packing import kept
+from mtgraph.pipeline.model.packing import Packed, kept
+from mtgraph.pipeline.model.transformer import Transformer
 
 _FIRST_STEPS = 32
 
@@ -84,3 +85,35 @@ class PrefixCache:
         if sentences is not None:
             self._sentences = len(sentences)
             self._blocks = {block: each.kept(sentences) for block, each in self._blocks.items()}
+
+
+class GridCaches:
+    """A batch's two kinds of attention, in torch's operations."""
+
+    def __init__(self, model: Transformer, source: Packed, beam_size: int) -> None:
+        self._model, memory = model, model.encode(source)
+        self._key_mask = memory.new_zeros(()).where(source.key_mask, -math.inf)
+        self._source: dict[str, Entries] = {}
+        for block in (f"decoder_l{n + 1}_context" for n in range(model.architecture.dec_depth)):
+            keys, values = (
+                source.to_grid(model.project(block, letter, memory), model.heads) for letter in "kv"
+            )
+            self._source[block] = Entries.empty(keys, source.longest, beam_size).put(
+                0, keys, values
+            )
+        self._prefix = PrefixCache(source.sentences, model.heads, beam_size, memory)
+
+    def begin_step(self) -> None:
+        self._prefix.begin_step()
+
+    def attend_to_prefix(self, block: str, rows: Tensor) -> Tensor:
+        return self._prefix.attend(block, *(self._model.project(block, n, rows) for n in "qkv"))
+
+    def attend_to_source(self, block: str, rows: Tensor) -> Tensor:
+        return self._source[block].attend(self._model.project(block, "q", rows), self._key_mask)
+
+    def keep(self, rows: Tensor, sentences: Tensor | None) -> None:
+        self._prefix.keep(rows, sentences)
+        if sentences is not None:
+            self._key_mask = self._key_mask.index_select(0, sentences)
+            self._source = {block: each.kept(sentences) for block, each in self._source.items()}

@@ -28,19 +28,29 @@ from mtgraph.pipeline.store.integrity import verify_hashes, write_manifest
 _KEPT = 2
 
 
-def mirror(source: Path, destination: Path) -> None:
+def mirror(source: Path, destination: Path, *, logs: bool = True) -> None:
     """Give `destination` the files of a model directory, all but the manifest."""
     for path in sorted(source.iterdir()):
         if path.is_file() and path.name != MANIFEST and not path.name.startswith("."):
-            # Logs are the only files that grow in place.
-            (copy_file if path.suffix == ".log" else link_or_copy)(path, destination / path.name)
+            if path.suffix != ".log":
+                link_or_copy(path, destination / path.name)
+            elif logs:  # They are the only files that grow in place.
+                copy_file(path, destination / path.name)
 
 
-def write_checkpoint(working: Path, output: Path, update: int, languages: Languages) -> str:
+def freeze_logs(working: Path, output: Path, update: int) -> None:
+    """Begin a checkpoint with the logs as they are, so that it tells of no later update."""
+    for path in working.glob("*.log"):
+        copy_file(path, output / CHECKPOINT_FOLDER / str(update) / path.name)
+
+
+def write_checkpoint(
+    working: Path, output: Path, update: int, languages: Languages, *, logs: bool = True
+) -> str:
     """Returns the checkpoint's folder, relative to `output`."""
     name = f"{CHECKPOINT_FOLDER}/{update}"
     folder = output / name
-    mirror(working, folder)
+    mirror(working, folder, logs=logs)
     write_manifest(folder, *languages)
     for older in sorted(folder.parent.iterdir(), key=lambda path: int(path.name))[:-_KEPT]:
         shutil.rmtree(older)

@@ -1,7 +1,7 @@
 """Adam with decoupled weight decay, and weight averaging, each on one row of all parameters."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import torch
@@ -36,6 +36,10 @@ class Optimizer:
     @property
     def rows(self) -> tuple[Tensor, ...]:
         return self.parameters, self.averaged, self.first_moment, self.second_moment
+
+    def copy_to_cpu(self) -> Self:
+        names = "parameters", "averaged", "first_moment", "second_moment"
+        return replace(self, **{name: getattr(self, name).to("cpu", copy=True) for name in names})
 
     def step(
         self, gradient: Tensor, norm: Tensor | float, rate: float, settings: TrainingSettings

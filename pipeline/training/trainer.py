@@ -14,15 +14,12 @@ from mtgraph.pipeline.io.files import link_or_copy, write_text
 from mtgraph.pipeline.io.logs import log, logging_to
 from mtgraph.pipeline.io.task_run import TaskRun
 from mtgraph.pipeline.model.device import prepare_device
-from mtgraph.pipeline.model.transformer import Transformer
+from mtgraph.pipeline.model.native.transformer import fastest_transformer
 from mtgraph.pipeline.spec import artifacts
 from mtgraph.pipeline.spec.errors import MtgraphError, Stopped
-from mtgraph.pipeline.spec.record import CHECKPOINT
-from mtgraph.pipeline.spec.settings import DecodingSettings, HardwareSettings
+from mtgraph.pipeline.spec.settings import HardwareSettings
 from mtgraph.pipeline.spec.values import spell
-from mtgraph.pipeline.store.directory import write_decoder_config
-from mtgraph.pipeline.store.lineage import Origin, read_record, write_record
-from mtgraph.pipeline.training import checkpoints
+from mtgraph.pipeline.store.lineage import Origin, read_record
 from mtgraph.pipeline.training.batches import Batches
 from mtgraph.pipeline.training.denoising import DenoisingPacker, DenoisingValidator
 from mtgraph.pipeline.training.follower import brief
@@ -31,6 +28,7 @@ from mtgraph.pipeline.training.masking import Masker
 from mtgraph.pipeline.training.meter import Meter
 from mtgraph.pipeline.training.noisy import BatchPacker
 from mtgraph.pipeline.training.replica import Replica, Update
+from mtgraph.pipeline.training.saving import Saver
 from mtgraph.pipeline.training.start import Start, find_start
 from mtgraph.pipeline.training.team import LostProcess, Team, leading
 from mtgraph.pipeline.training.tokens import TokenizedCorpus
@@ -109,10 +107,14 @@ class _Trainer:
         self._batches = Batches(self._corpus, self._settings)
         self._packer = _packer(job, start)
         self._device = self._state.optimizer.parameters.device
-        self._meter, self._saved_at = Meter(), -1
-        self._origin = _origin(job, self._corpus)
+        self._meter = Meter()
+        self._saver = Saver(job, _origin(job, self._corpus), run.publisher)
 
     def run(self) -> None:
+        with self._saver:
+            self._train()
+
+    def _train(self) -> None:
         settings, progress = self._settings, self._progress
         self._describe()
         if self._job.pretrained and progress.validated_at is None:
@@ -122,6 +124,7 @@ class _Trainer:
                 self._checkpoint()
                 raise Stopped(f"Stopped at update {progress.updates}, which is saved.")
             self._update()
+            self._saver.raise_failure()
             if progress.updates % settings.valid_freq == 0:
                 self._validate()
             if progress.updates % settings.save_freq == 0:
@@ -148,6 +151,10 @@ class _Trainer:
     def _epoch_size(self) -> int:
         return self._batches.epoch_size(self._progress.position.stage)
 
+    @property
+    def _rate(self) -> float:
+        return self._progress.learning_rate(self._settings, self._epoch_size)
+
     def _end_or_next_stage(self) -> str | None:
         """Why the training ends now, if it does. What ends the first stage starts the second."""
         settings, progress, metric = self._settings, self._progress, self._job.best_metric
@@ -172,10 +179,7 @@ class _Trainer:
         settings, progress = self._settings, self._progress
         sentences, following = self._batches.take(progress.position)
         source, target = self._packer.pack(sentences, progress)
-        rate, weights = (
-            progress.learning_rate(settings, self._epoch_size),
-            self._corpus.loss_weights,
-        )
+        rate, weights = self._rate, self._corpus.loss_weights
         update = Update(
             progress.updates, rate, source, target, None if weights is None else weights[sentences]
         )
@@ -208,12 +212,14 @@ class _Trainer:
     def _validate(self) -> None:
         self._check_losses()
         state, progress, folder = self._state, self._progress, self._job.working_folder
-        model = Transformer(state.layout.architecture, state.layout.views(state.optimizer.averaged))
+        parameters = state.layout.views(state.optimizer.averaged)
+        model = fastest_transformer(state.layout.architecture, parameters)
         scores, translations = self._validator.validate(
             model, state.vocabularies, self._settings.beam_size
         )
         if not all(map(math.isfinite, scores.values())):
             raise self._diverged("validation loss")
+        self._saver.wait()
         if translations:
             write_text(folder / artifacts.DEVSET_OUTPUT, "".join(f"{t}\n" for t in translations))
         improved = []
@@ -235,39 +241,24 @@ class _Trainer:
             for path in improved[1:]:
                 link_or_copy(improved[0], path)
 
-    def _save_state(self) -> None:
+    def _check_state(self) -> None:
         self._check_losses()
-        state, folder = self._state, self._job.working_folder
-        if not state.optimizer.parameters.isfinite().all():
+        if not self._state.optimizer.parameters.isfinite().all():
             raise self._diverged("weights")
-        rate = self._progress.learning_rate(self._settings, self._epoch_size)
-        state.save(folder, self._job.best_metric, rate)
-        vocabulary = artifacts.vocabulary_files(*state.languages, state.vocabularies.split)
-        for name in artifacts.weights_by_preference():
-            if (folder / name).exists():
-                write_decoder_config(folder / name, vocabulary, DecodingSettings())
-        write_record(
-            folder, CHECKPOINT, state.languages, self._origin, validation=self._progress.best
-        )
 
     def _checkpoint(self) -> None:
-        job, update = self._job, self._progress.updates
-        if update == self._saved_at:
-            return
-        self._save_state()
-        name = checkpoints.write_checkpoint(job.working_folder, job.output, update, job.languages)
-        self._run.publisher.publish(job.output, name, supersedes=True)
-        self._saved_at = update
-        log.info(f"Saved a checkpoint at update {update}")
+        self._check_state()
+        self._saver.begin_checkpoint(self._state, self._rate)
 
     def _finish(self) -> None:
         job, folder = self._job, self._job.working_folder
+        self._check_state()
+        self._saver.wait()
         best = folder / artifacts.best_weights(job.best_metric)
         link_or_copy(best, folder / artifacts.final_weights(job.best_metric))
-        self._save_state()
         if job.pretrained and _is_best_at_start(folder / artifacts.VALID_LOG, job.best_metric):
             log.warning(
                 f"No validation beat the pretrained model's {job.best_metric}, so the final model "
                 "has its weights, unchanged. Train for longer, or lower learn-rate."
             )
-        checkpoints.write_final(folder, job.output, job.languages)
+        self._saver.write_final(self._state, self._rate)

@@ -1,3 +1,4 @@
+import errno
 import json
 import re
 
@@ -12,13 +13,14 @@ from mtgraph.pipeline.io.files import file_sha256
 from mtgraph.pipeline.spec.architecture import Architecture
 from mtgraph.pipeline.spec.errors import MtgraphError
 from mtgraph.pipeline.store.directory import open_model
-from mtgraph.pipeline.training import defaults
+from mtgraph.pipeline.training import checkpoints, defaults
 from mtgraph.pipeline.training.batches import Batches, Position, shuffled
 from mtgraph.pipeline.training.progress import Progress
+from mtgraph.pipeline.training.state import TrainingState
 from mtgraph.pipeline.training.tokens import TokenizedCorpus, TokenizedSide
 from mtgraph.pipeline.training.trainer import train
 from support import toy
-from support.commands import arrays, validations
+from support.commands import arrays, validations, wait_until
 
 CPU = torch.device("cpu")
 
@@ -125,6 +127,37 @@ def test_divergence_stops_with_the_cause_and_keeps_the_checkpoint(make_job, monk
     with pytest.raises(MtgraphError, match=r"NaN or infinite after update \d+\. Lower learn-rate"):
         train(job)
     assert open_model(job.output / "checkpoints" / "5").languages == ("en", "de")
+
+
+def test_a_slow_checkpoint_holds_its_own_update_while_training_goes_on(make_job, monkeypatch):
+    options = toy.TINY | {"after": "9u", "save-freq": 5, "disp-freq": 1, "valid-freq": 100}
+    job, shorter = make_job(options), make_job(options | {"after": "5u"})
+    train(shorter)
+    save = TrainingState.save
+
+    def slowly(state, folder, *rest):
+        wait_until(lambda: "Up. 9 : Sen." in (folder / "train.log").read_text(), seconds=30)
+        save(state, folder, *rest)
+
+    monkeypatch.setattr(TrainingState, "save", slowly)
+    monkeypatch.setattr(checkpoints, "write_final", lambda *_: None)
+    train(job)
+    saved = job.output / "checkpoints" / "5"
+    for name in ("model.npz", "model.npz.optimizer.npz"):
+        assert arrays(saved / name) == arrays(shorter.output / name)
+    assert yaml.safe_load((saved / "model.npz.progress.yml").read_text())["batches"] == 5
+    assert re.findall(r"Up\. (\d+) : Sen", (saved / "train.log").read_text())[-1] == "5"
+
+
+def test_a_checkpoint_that_fails_ends_the_training(make_job, monkeypatch):
+    def full(*_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(TrainingState, "save", full)
+    job = make_job(toy.TINY | {"after": "2000u", "save-freq": 5, "disp-freq": 1})
+    with pytest.raises(OSError, match="No space"):
+        train(job)
+    assert "Up. 11 " not in (job.working_folder / "train.log").read_text()
 
 
 def test_tying_everything_needs_a_joint_vocabulary(make_job, toy_data):

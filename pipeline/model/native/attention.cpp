@@ -3,15 +3,6 @@
 
 namespace {
 
-#if defined(__AVX512F__)
-constexpr Count LANES = 16;
-#elif defined(__AVX__)
-constexpr Count LANES = 8;
-#else
-constexpr Count LANES = 4;
-#endif
-using Lanes = float __attribute__((vector_size(4 * LANES), aligned(4), may_alias));
-
 // Scratch matrices have room for whole blocks. What lands in the extra room is never stored.
 constexpr Count BLOCK_ROWS = 4, ROOM = 16;
 inline Count padded(Count count) { return (count + ROOM - 1) / ROOM * ROOM; }

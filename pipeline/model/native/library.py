@@ -86,18 +86,25 @@ def _cached_or_built(command: Sequence[str]) -> Kernels:
     # differ in them may share one home folder.
     macros = _output_of([*command, "-dM", "-E", "-x", "c++", os.devnull])
     sources = b"".join(path.read_bytes() for path in sorted(_SOURCES.glob("*.[ch]pp")))
-    name = f"kernels-{hashlib.sha256(macros + sources + repr(command).encode()).hexdigest()[:32]}.so"
+    prefix = f"kernels-{_digest(macros + sources + repr(command).encode())}"
     with contextlib.suppress(OSError, RuntimeError):
-        return Kernels(_cache_folder() / name)
+        for path in _cache_folder().glob(f"{prefix}-*.so"):
+            # Loading a damaged library would crash the process.
+            if path.stem == f"{prefix}-{_digest(path.read_bytes())}":
+                return Kernels(path)
     with tempfile.TemporaryDirectory() as folder:
-        built = Path(folder, name)
-        files = map(str, sorted(_SOURCES.glob("*.cpp")))
+        built, files = Path(folder, "kernels.so"), map(str, sorted(_SOURCES.glob("*.cpp")))
         _output_of([*command, "-shared", "-fPIC", *files, "-o", str(built)])
         try:
-            copy_file(built, _cache_folder() / name)
-            return Kernels(_cache_folder() / name)
+            cached = _cache_folder() / f"{prefix}-{_digest(built.read_bytes())}.so"
+            copy_file(built, cached)
+            return Kernels(cached)
         except (OSError, RuntimeError):  # A container's user may have no home.
             return Kernels(built)
+
+
+def _digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:24]
 
 
 def _cache_folder() -> Path:

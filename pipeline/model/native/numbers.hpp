@@ -13,6 +13,30 @@ inline To same_bits(From value) {
   return result;
 }
 
+#if defined(__AVX512F__)
+constexpr Count LANES = 16;
+#elif defined(__AVX__)
+constexpr Count LANES = 8;
+#else
+constexpr Count LANES = 4;
+#endif
+using Lanes = float __attribute__((vector_size(4 * LANES), aligned(4), may_alias));
+
+inline float dot(const float* a, const float* b, Count length) {
+  using Four = float __attribute__((vector_size(16)));
+  union {
+    Lanes all = {};
+    Four parts[LANES / 4];
+  } sums;
+  Count i = 0;
+  for (; i + LANES <= length; i += LANES) sums.all += *(const Lanes*)(a + i) * *(const Lanes*)(b + i);
+  Four four = sums.parts[0];
+  for (Count part = 1; part < LANES / 4; part++) four += sums.parts[part];
+  float sum = (four[0] + four[2]) + (four[1] + four[3]);
+  for (; i < length; i++) sum += a[i] * b[i];
+  return sum;
+}
+
 using bfloat16 = uint16_t;
 // The library is built once for each type.
 using Stored = STORED;

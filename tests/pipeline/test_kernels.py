@@ -1,0 +1,191 @@
+"""The native kernels against torch's own operations, and how they are built."""
+
+import dataclasses
+import logging
+import os
+import shutil
+import sys
+
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from mtgraph.pipeline.decoding.search import beam_search
+from mtgraph.pipeline.model.dropout import Dropout
+from mtgraph.pipeline.model.incremental import IncrementalDecoder
+from mtgraph.pipeline.model.loss import cross_entropy
+from mtgraph.pipeline.model.native.library import SWITCH, kernels_for
+from mtgraph.pipeline.model.native.transformer import fastest_transformer
+from mtgraph.pipeline.model.packing import Packed
+from mtgraph.pipeline.model.parameters import ParameterLayout
+from mtgraph.pipeline.model.transformer import Transformer
+from mtgraph.pipeline.spec.architecture import Architecture
+from mtgraph.pipeline.spec.settings import DecodingSettings
+from support.commands import command
+
+needs_compiler = pytest.mark.skipif(
+    not shutil.which("g++") or os.environ.get(SWITCH) == "0", reason="the kernels need g++"
+)
+CPU, SIZE = torch.device("cpu"), 37
+KINDS = (
+    {},
+    {"transformer_preprocess": "n", "transformer_postprocess": "da", "output_omit_bias": True},
+    {"transformer_decoder_autoreg": "rnn"},
+    {"dialect": "transformers", "transformer_ffn_activation": "swish"},
+)
+PLAIN = Architecture(
+    enc_depth=1,
+    dec_depth=2,
+    dim_emb=16,
+    transformer_heads=2,
+    transformer_dim_ffn=21,
+    transformer_ffn_activation="relu",
+)
+# Heads narrower and wider than a vector, and sentences that end on either side of a block's edge.
+architectures = st.builds(
+    lambda kind, heads, width: dataclasses.replace(
+        PLAIN, **kind, transformer_heads=heads, dim_emb=heads * width
+    ),
+    st.sampled_from(KINDS),
+    st.sampled_from([2, 4]),
+    st.sampled_from([3, 8, 16, 21, 35]),
+)
+sentences = st.sampled_from([0, 1, 3, 7, 8, 15, 16, 18, 33]).flatmap(
+    lambda n: st.lists(st.integers(1, SIZE - 1), min_size=n, max_size=n).map(lambda ids: [*ids, 0])
+)
+PAIRS = [([3, 4, 5, 0], [7, 0]), ([6, 0], [2, 3, 9, 0]), ([8] * 20 + [0], [5, 6] * 9 + [0])]
+
+
+def random_row(architecture):
+    layout = ParameterLayout(architecture, (SIZE, SIZE))
+    noise = torch.randn(layout.length, generator=torch.Generator().manual_seed(3))
+    return layout, layout.initialize(1) + noise * architecture.dim_emb**-0.5
+
+
+def loss_and_gradient(make, architecture, pairs, dtype=torch.float32, rates=(), spoil=None):
+    layout, row = random_row(architecture)
+    if spoil:
+        layout.views(row)[spoil][0, 0] = torch.nan
+    model = make(architecture, layout.views(row.requires_grad_()), dtype, Dropout(*rates))
+    assert bool(model.kernels) == (make is fastest_transformer)
+    source, target = (Packed.from_lists(side, CPU) for side in zip(*pairs, strict=True))
+    loss = cross_entropy(model, source, target, 0.1, torch.arange(len(pairs)) + 0.5)
+    return loss.detach(), torch.autograd.grad(loss, row)[0]
+
+
+@pytest.fixture
+def three_threads():
+    before = torch.get_num_threads()
+    torch.set_num_threads(3)
+    yield
+    torch.set_num_threads(before)
+
+
+@needs_compiler
+@given(
+    architectures,
+    st.lists(st.tuples(sentences, sentences), min_size=1, max_size=4),
+    st.sampled_from([(), (0.3,), (0.1, 0.0, 0.2), (0.1, 0.2, 0.0)]),
+)
+def test_the_kernels_give_torchs_loss_and_gradient(architecture, pairs, rates):
+    (loss, gradient), (expected_loss, expected) = (
+        loss_and_gradient(make, architecture, pairs, rates=rates)
+        for make in (fastest_transformer, Transformer)
+    )
+    assert loss.item() == pytest.approx(expected_loss.item(), rel=1e-4)
+    assert (gradient - expected).norm() < 1e-3 * expected.norm()
+
+
+@needs_compiler
+def test_threads_share_the_work_and_repeat_their_bits(three_threads):
+    first, again = (loss_and_gradient(fastest_transformer, PLAIN, PAIRS * 3)[1] for _ in range(2))
+    assert torch.equal(first, again)
+    expected = loss_and_gradient(Transformer, PLAIN, PAIRS * 3)[1]
+    assert (first - expected).norm() < 1e-4 * expected.norm()
+
+
+@needs_compiler
+def test_bfloat16_kernels_follow_float32():
+    rounded = loss_and_gradient(fastest_transformer, PLAIN, PAIRS, torch.bfloat16, (0.1,))
+    exact = loss_and_gradient(Transformer, PLAIN, PAIRS, rates=(0.1,))
+    assert rounded[0].item() == pytest.approx(exact[0].item(), rel=0.01)
+    assert 0.99 < torch.cosine_similarity(rounded[1], exact[1], dim=0) < 1
+
+
+@needs_compiler
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+@pytest.mark.parametrize(
+    "name",
+    ["encoder_l1_self_Wq", "encoder_l1_ffn_b1", "decoder_l2_context_bk", "decoder_ff_logit_out_b"],
+)
+def test_a_nan_anywhere_reaches_the_loss(name, dtype):
+    assert loss_and_gradient(fastest_transformer, PLAIN, PAIRS, dtype, spoil=name)[0].isnan()
+
+
+@needs_compiler
+@given(
+    architectures, st.lists(sentences, min_size=1, max_size=4), st.randoms(use_true_random=False)
+)
+@torch.no_grad()
+def test_steps_agree_however_the_beam_is_reordered(architecture, sources, random):
+    layout, row = random_row(architecture)
+    decoders = [
+        IncrementalDecoder(make(architecture, layout.views(row)), Packed.from_lists(sources, CPU))
+        for make in (fastest_transformer, Transformer)
+    ]
+    tokens, count, width = None, len(sources), 1
+    # A wider beam than was announced, so that the caches must grow.
+    for _ in range(14):
+        torch.testing.assert_close(*(each.step(tokens) for each in decoders), rtol=1e-3, atol=1e-3)
+        staying = random.sample(range(count), count - (count > 1 and random.random() < 0.2))
+        rows = [n * width + random.randrange(width) for n in staying for _ in range(3)]
+        for decoder in decoders:
+            decoder.keep(torch.tensor(rows), torch.tensor(staying))
+        count, width = len(staying), 3
+        tokens = torch.tensor([random.randrange(SIZE) for _ in rows])
+
+
+@needs_compiler
+def test_a_search_on_several_threads_finds_what_torch_finds(three_threads):
+    layout, row = random_row(PLAIN)
+    sources = [source for source, _ in PAIRS] * 3
+    found = [
+        beam_search(make(PLAIN, layout.views(row)), sources, DecodingSettings(), eos_id=0)
+        for make in (fastest_transformer, Transformer)
+    ]
+    ours, torchs = ([best.tokens for best, *_ in each] for each in found)
+    assert ours == torchs
+
+
+def test_the_switch_turns_the_kernels_off(monkeypatch):
+    monkeypatch.setenv(SWITCH, "0")
+    assert kernels_for(CPU, torch.float32) is None
+
+
+@pytest.mark.parametrize("compiler", ["no-such-compiler", "false", "'unclosed"])
+def test_without_a_compiler_torch_serves_and_the_log_says_so_once(monkeypatch, caplog, compiler):
+    monkeypatch.delenv(SWITCH, raising=False)
+    monkeypatch.setenv("CXX", compiler)
+    layout, row = random_row(PLAIN)
+    with caplog.at_level(logging.INFO):
+        models = [fastest_transformer(PLAIN, layout.views(row)) for _ in range(2)]
+    assert [model.kernels for model in models] == [None, None]
+    assert caplog.text.count("Install g++") == 1
+
+
+@needs_compiler
+def test_the_cache_may_be_unwritable_or_damaged(tmp_path):
+    def builds(cache):
+        script = "from mtgraph.pipeline.model.native.library import *;"
+        script += "print(kernels_for(torch.device('cpu'), torch.float32).attention_room(1, 1) > 0)"
+        environment = os.environ | {"XDG_CACHE_HOME": str(cache)}
+        return command(sys.executable, "-c", script, env=environment).stdout == "True\n"
+
+    assert builds(tmp_path)
+    (library,) = (tmp_path / "mtgraph").iterdir()
+    whole = library.read_bytes()
+    library.write_bytes(whole[: len(whole) // 2])
+    assert builds(tmp_path)
+    assert library.stat().st_size == len(whole)
+    assert builds(library)
