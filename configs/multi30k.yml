@@ -24,8 +24,8 @@ training:
     transformer-heads: 4
     transformer-dropout: 0.1
     mini-batch-words: 1200
-    learn-rate: 0.004
-    lr-warmup: 300
+    learn-rate: 0.005
+    lr-warmup: 150
     lr-decay-linear: 0.7
     after: 3000u
     valid-freq: 1000

@@ -81,6 +81,7 @@ class TrainingSettings(Settings):
     early_stopping: int = setting(integer(0), 10)
     mini_batch_words: int = setting(integer(1))
     maxi_batch: int = setting(integer(1), 100)
+    maxi_batch_sort: str = setting(choice("none", "src", "trg", AUTO), AUTO)
     max_length: int = setting(integer(2), 200)
     learn_rate: float = setting(number())
     lr_warmup: int = setting(updates())

@@ -1,4 +1,4 @@
-"""Seeded batches of similar length. Any position can be reached without replaying the corpus."""
+"""Seeded batches. Any position can be reached without replaying the corpus."""
 
 import dataclasses
 import math
@@ -14,7 +14,7 @@ _FEISTEL_ROUNDS = 4
 
 @dataclass(frozen=True)
 class Position:
-    """The next batch. An epoch is shuffled, then cut into windows that are sorted by length."""
+    """The next batch. An epoch is shuffled, then cut into windows, which may be sorted."""
 
     epoch: int = 1
     window: int = 0
@@ -50,6 +50,7 @@ class Batches:
         self._corpus = corpus
         self._words = settings.mini_batch_words
         self._seed = settings.seed
+        self._sorts = settings.maxi_batch_sort != "none"
         self._mixed = corpus.mixed_per_epoch(settings.mixed_share)
         window = self._words * settings.maxi_batch
         self._windows = {
@@ -61,7 +62,7 @@ class Batches:
         # A position means the same under two orders only if their fingerprints are equal.
         parts = (corpus.fingerprint, self._words, self._windows[1], self._seed)
         mixing = (self._mixed, self._windows[2]) if self._mixed else ()
-        self.fingerprint = "/".join(map(str, (*parts, *mixing)))
+        self.fingerprint = "/".join(map(str, (*parts, *mixing))) + "/unsorted" * (not self._sorts)
 
     def mixes(self, stage: int) -> bool:
         return stage == 1 and self._mixed > 0
@@ -101,7 +102,7 @@ class Batches:
         epoch, window, sentences = start.epoch, start.window, self._sentences(start)
         sources = self._corpus.source.lengths(sentences)
         targets = self._corpus.target.lengths(sentences)
-        order = np.argsort(np.maximum(sources, targets), kind="stable")
+        order = np.argsort(np.maximum(sources, targets) * self._sorts, kind="stable")
         # Equal shares of the window's tokens, so that no batch is a small leftover.
         ends = np.cumsum(targets[order])
         share = (ends - 1) * math.ceil(ends[-1] / self._words) // ends[-1]

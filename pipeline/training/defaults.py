@@ -11,7 +11,7 @@ import torch
 from mtgraph.pipeline.model.device import has_fast_bfloat16
 from mtgraph.pipeline.spec.architecture import Architecture
 from mtgraph.pipeline.spec.errors import MtgraphError
-from mtgraph.pipeline.spec.settings import SHALLOW, TrainingSettings
+from mtgraph.pipeline.spec.settings import AUTO, SHALLOW, TrainingSettings
 from mtgraph.pipeline.spec.students import STUDENT_MODELS
 from mtgraph.pipeline.spec.values import split_duration
 from mtgraph.pipeline.vocab.vocabulary import Vocabularies
@@ -135,4 +135,8 @@ def resolve_training(
         "valid-freq": int(valid_freq),
         "save-freq": min(int(valid_freq), 500 if device.type == "cpu" else 5000),
     }
-    return TrainingSettings.from_options(automatic | dict(options))
+    chosen = automatic | dict(options)
+    if chosen.get("maxi-batch-sort", AUTO) == AUTO:
+        # Mixed lengths teach more in an update, and only a GPU's attention pays for padding.
+        chosen["maxi-batch-sort"] = "trg" if device.type == "cuda" else "none"
+    return TrainingSettings.from_options(chosen)

@@ -20,6 +20,7 @@ from mtgraph.pipeline.spec.settings import METRICS, SHALLOW, TrainingSettings
 from mtgraph.pipeline.store.directory import StoredModel, open_model, read_yaml
 from mtgraph.pipeline.training import budgets, checkpoints, defaults
 from mtgraph.pipeline.training.batches import Batches
+from mtgraph.pipeline.training.initialization import MOST_INFORMED_TOKENS, informed_weights
 from mtgraph.pipeline.training.job import TrainingJob
 from mtgraph.pipeline.training.kept_tokens import tokenized
 from mtgraph.pipeline.training.optimizer import Optimizer
@@ -84,9 +85,14 @@ class _Starter:
             )
         settings = self._fresh_settings(architecture)
         layout = ParameterLayout(architecture, self._vocabularies.sizes)
-        row = layout.join(parent.weights.arrays) if parent else layout.initialize(settings.seed)
+        if parent:
+            row, origin = layout.join(parent.weights.arrays), f"the weights in {parent.path.name}"
+        elif self._job.masking or len(corpus.target.tokens) > MOST_INFORMED_TOKENS:
+            row, origin = layout.initialize(settings.seed), "random weights"
+        else:
+            row = informed_weights(layout, corpus, settings.seed)
+            origin = "random weights, with embeddings from the corpus's statistics"
         state = self._state(layout, settings, Optimizer.start(row.to(device)), Progress(), corpus)
-        origin = f"the weights in {parent.path.name}" if parent else "random weights"
         return Start(state, corpus, [f"Starting from {origin}"])
 
     def go_on(self) -> Start:

@@ -25,7 +25,10 @@ from mtgraph.pipeline.vocab.vocabulary import Vocabularies
 FORMAT = 1
 
 # These mean something else in Marian's model.npz.yml, or nothing to a training that goes on.
-_NOT_INHERITED_FROM_MARIAN = ("clip-norm", "precision", "seed", "beam-size", "maxi-batch")
+_NOT_INHERITED_FROM_MARIAN = (
+    *("clip-norm", "precision", "seed", "beam-size"),
+    *("maxi-batch", "maxi-batch-sort"),
+)
 
 
 @dataclass
@@ -134,7 +137,9 @@ class SavedTraining:
             own.get("steps", progress.updates),
             own.get("foreign-scale", True),
         )
-        options = own.get("settings") or _marian_settings(folder)
+        # A checkpoint that names no order was trained on sorted batches.
+        stored = own.get("settings")
+        options = {"maxi-batch-sort": "trg"} | stored if stored else _marian_settings(folder)
         fingerprints = own.get("batch-order"), own.get("devset")
         return cls(model, layout, optimizer, progress, options, *fingerprints, own.get("threads"))
 

@@ -203,6 +203,9 @@
     early-stopping: Stop after this many validations without a new best; `0` never does
     mini-batch-words: {about: "Target tokens per update, padding not counted", unset: auto}
     maxi-batch: How many batches' worth of sentences are sorted by length together
+    maxi-batch-sort: >-
+      With `none`, the choice on a CPU, a batch mixes all lengths. `src` and `trg` both sort by a
+      pair's longer side
     max-length: Pairs with a longer side, in tokens, are left out and counted
     learn-rate: {about: The peak rate, unset: auto}
     lr-warmup: {about: Updates of linear warm-up, unset: auto}
