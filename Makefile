@@ -10,7 +10,7 @@ ARGS ?=
 BIN := $(VENV)/bin
 INSTALLED := $(VENV)/installed-$(EXTRAS)
 
-.PHONY: run test lint install images deployment docs
+.PHONY: run test lint install images deployment docs benchmark
 
 run: install
 	$(BIN)/mtgraph run $(CONFIG) $(ARGS)
@@ -23,6 +23,16 @@ lint: install
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# Beside Marian and CTranslate2: `make benchmark MULTI30K=folder`. It takes over an hour.
+benchmark: export MULTI30K := $(abspath $(MULTI30K))
+benchmark:
+	@test -d '$(MULTI30K)' || { echo 'Set MULTI30K to the folder with its files.' >&2; exit 2; }
+	$(MAKE) install EXTRAS=demo,dev,marian,shortlist
+	$(BIN)/mtgraph run configs/multi30k.yml --workdir work/multi30k
+	$(BIN)/python benchmarks/against_marian.py '$(MULTI30K)' --model work/multi30k/model
+	$(BIN)/python benchmarks/decoding.py work/multi30k/model '$(MULTI30K)'
+	$(BIN)/python benchmarks/time_to_quality.py '$(MULTI30K)'
 
 install: $(INSTALLED)
 

@@ -82,7 +82,7 @@ def _value(key: Key) -> dict[str, Any]:
         words = ["true", "false", "yes", "no", "on", "off", *auto]
         return _or_text("boolean", _any_case(words), "true or false")
     if kind == "choice":
-        offered = [*form["choices"], *auto]
+        offered = list(dict.fromkeys([*form["choices"], *auto]))
         written = _any_case([*map(str, offered), *_mozillas_values(key.path)])
         # Only the first is offered; the second lets other spellings pass.
         return {"anyOf": [{"enum": offered}, {"type": ["string", "null"], "pattern": written}]}
