@@ -34,11 +34,11 @@ def words(options: Mapping[str, object]) -> list[str]:
 
 
 def marian_training(name: str, options: Mapping[str, object]) -> list[str]:
-    command = [MARIAN, "train", "--type", "transformer", *words(options)]
+    batching = {"maxi-batch": 1000, "maxi-batch-sort": "trg"}
+    command = [MARIAN, "train", "--type", "transformer", *words({**batching, **options})]
     command += ["--model", f"{name}.npz", "--vocabs", "vocab.spm", "vocab.spm"]
     command += ["--train-sets", "train.en", "train.de", "--tied-embeddings-all", "--sync-sgd"]
-    command += ["--cpu-threads", str(usable_cores())]
-    return [*command, "--maxi-batch", "1000", "--maxi-batch-sort", "trg"]
+    return [*command, "--cpu-threads", str(usable_cores())]
 
 
 def our_training(name: str, options: Mapping[str, object]) -> list[str]:

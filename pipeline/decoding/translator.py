@@ -65,7 +65,10 @@ class Translator(TextTranslator):
         models = []
         for member in members:
             arrays = member.weights.arrays.items()
-            parameters = {n: torch.tensor(a, dtype=dtype, device=device) for n, a in arrays}
+            parameters = {
+                name: torch.tensor(array, dtype=dtype, device=device).contiguous()
+                for name, array in arrays
+            }
             models.append(fastest_transformer(member.weights.architecture, parameters, dtype))
         # One member's shortlist says nothing of the others, and a sample is of the whole model.
         shortlist = None if members[1:] or bulk.output_sampling else first.shortlist

@@ -105,7 +105,7 @@ def _in_kernel(
     smoothing: float,
 ) -> tuple[Tensor, Tensor, Tensor]:
     size = logits.shape[1]
-    losses, sums, scratch = torch.empty(len(logits)), per_thread(size), per_thread(size)
+    losses, sums, scratch = factors.new_empty(len(logits)), per_thread(size), per_thread(size)
     wanted = tokens, factors, smoothing
     kernels.run("cross_entropy", *logits.shape, logits, bias, *wanted, losses, sums, scratch)
     return losses, logits, sums

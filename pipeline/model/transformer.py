@@ -43,8 +43,6 @@ def _position_table(length: int, width: int, marian: bool, device: torch.device)
 class Transformer:
     """The computation, over float32 parameters that someone else owns. It is cheap to make."""
 
-    kernels: Kernels | None = None
-
     def __init__(
         self,
         architecture: Architecture,
@@ -65,6 +63,10 @@ class Transformer:
     def from_weights(cls, weights: Weights, device: torch.device) -> Self:
         arrays = weights.arrays.items()
         return cls(weights.architecture, {n: torch.tensor(a, device=device) for n, a in arrays})
+
+    @property
+    def kernels(self) -> Kernels | None:
+        return None
 
     def encode(self, source: Packed) -> Tensor:
         def attend(block: str, rows: Tensor) -> Tensor:

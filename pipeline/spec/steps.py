@@ -1,7 +1,8 @@
 """The steps that tasks run."""
 
 # A step's version enters the digest of its tasks. Raise it when the step's results change, a
-# changed default included; tests/pipeline/test_golden.py catches a forgotten one.
+# changed default included; tests/pipeline/test_golden.py catches a forgotten one. A training's
+# stays unless its old results are wrong: a better default must not cost users their trainings.
 STEP_VERSIONS = {
     "import-files": 1,
     "import-gettext": 1,
@@ -17,7 +18,7 @@ STEP_VERSIONS = {
     "build-vocab": 1,
     "import-vocab": 1,
     "preprocess": 1,
-    "train": 2,
+    "train": 1,
     "republish": 1,
     "translate": 1,
     "score": 1,
@@ -28,7 +29,7 @@ STEP_VERSIONS = {
     "comet": 1,
     "export": 1,
     "release": 1,
-    "pretrain": 2,
+    "pretrain": 1,
     "sample": 1,
     "select": 1,
     "qe-data": 1,

@@ -51,7 +51,7 @@ _WIDEST_SHALLOW = 384
 
 
 def thread_count(architecture: Architecture) -> int:
-    """A miniature model gains little from threads, and on one it trains the same everywhere."""
+    """A miniature model gains little from threads, and on one the core count changes nothing."""
     return 1 if architecture.dim_emb <= _WIDEST_ON_ONE_THREAD else torch.get_num_threads()
 
 
@@ -137,6 +137,7 @@ def resolve_training(
     }
     chosen = automatic | dict(options)
     if chosen.get("maxi-batch-sort", AUTO) == AUTO:
-        # Mixed lengths teach more in an update, and only a GPU's attention pays for padding.
-        chosen["maxi-batch-sort"] = "trg" if device.type == "cuda" else "none"
+        # Mixed lengths teach more in an update, and cost nothing where attention is not padded.
+        pads = device.type == "cuda" or chosen.get("transformer-dropout-attention")
+        chosen["maxi-batch-sort"] = "trg" if pads else "none"
     return TrainingSettings.from_options(chosen)

@@ -1,6 +1,6 @@
 """Where a training starts: an earlier run, a pretrained model, or nothing."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +16,7 @@ from mtgraph.pipeline.spec import artifacts
 from mtgraph.pipeline.spec.architecture import Architecture
 from mtgraph.pipeline.spec.cores import usable_cores
 from mtgraph.pipeline.spec.errors import MtgraphError
-from mtgraph.pipeline.spec.settings import METRICS, SHALLOW, TrainingSettings
+from mtgraph.pipeline.spec.settings import AUTO, METRICS, SHALLOW, TrainingSettings
 from mtgraph.pipeline.store.directory import StoredModel, open_model, read_yaml
 from mtgraph.pipeline.training import budgets, checkpoints, defaults
 from mtgraph.pipeline.training.batches import Batches
@@ -164,6 +164,8 @@ class _Starter:
                 new = self._settings(parent, parent.options | self._given)
             else:
                 return None
+            if self._given.get("maxi-batch-sort", AUTO) == AUTO:
+                new = replace(new, maxi_batch_sort=old.maxi_batch_sort)
             if not budgets.has_grown(old, new):
                 continue
             progress, updates = saved.progress, saved.progress.updates

@@ -158,6 +158,17 @@ def test_a_search_on_several_threads_finds_what_torch_finds(three_threads):
     assert ours == torchs
 
 
+@needs_compiler
+def test_under_a_callers_autocast_torch_serves():
+    layout, row = random_row(PLAIN)
+    models = [make(PLAIN, layout.views(row)) for make in (fastest_transformer, Transformer)]
+    source = Packed.from_lists([source for source, _ in PAIRS], CPU)
+    with torch.autocast("cpu"):
+        assert torch.equal(*(model.encode(source) for model in models))
+    with pytest.raises(TypeError, match="bfloat16"):
+        models[0].kernels.run("rectify", 1, 1, row[:1].bfloat16(), row[:1])
+
+
 def test_the_switch_turns_the_kernels_off(monkeypatch):
     monkeypatch.setenv(SWITCH, "0")
     assert kernels_for(CPU, torch.float32) is None

@@ -52,6 +52,18 @@ def test_an_epoch_holds_each_sentence_once_in_batches_of_the_asked_size(lengths,
     assert sorted(seen) == list(range(len(lengths)))
 
 
+def test_batches_mix_lengths_unless_attention_is_padded_or_the_config_sorts():
+    lengths = np.random.default_rng(0).integers(1, 40, size=2000)
+    side = TokenizedSide(np.zeros(lengths.sum()), np.cumsum([0, *lengths]))
+
+    def spread(**options):
+        batches = Batches(TokenizedCorpus(side, side, ""), resolved(**options))
+        return np.ptp(side.lengths(batches.take(Position())[0]))
+
+    assert spread() == spread(maxi_batch_sort="auto") > 30
+    assert spread(maxi_batch_sort="trg") == spread(transformer_dropout_attention=0.1) < 10
+
+
 def test_the_schedule_warms_up_and_decays():
     def rates(settings, *updates):
         return [Progress(updates=n - 1).learning_rate(settings, 1) for n in updates]

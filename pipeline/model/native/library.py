@@ -32,13 +32,17 @@ Argument = Tensor | int | float | None
 
 
 class Kernels:
-    """The kernels check nothing: each tensor must have the type and layout that the C++ names."""
+    """The C++ checks nothing: each tensor must have the type and layout that it names."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, stored: torch.dtype) -> None:
         self._library = ctypes.CDLL(str(path))
+        self._floats = stored, torch.float32
         self._library.attention_room.restype = ctypes.c_int64
 
     def run(self, name: str, *arguments: Argument) -> None:
+        for dtype in {each.dtype for each in arguments if isinstance(each, Tensor)}:
+            if dtype.is_floating_point and dtype not in self._floats:
+                raise TypeError(f"The kernel {name} cannot take {dtype}")
         kernel = getattr(self._library, name)
         kernel(*map(_for_c, (torch.get_num_threads(), *arguments)))
 
@@ -56,32 +60,32 @@ def _for_c(argument: Argument) -> object:
 
 def per_thread(*shape: int) -> Tensor:
     """Zeros, once for each thread to add to."""
-    return torch.zeros(torch.get_num_threads(), *shape)
+    return torch.zeros(torch.get_num_threads(), *shape, dtype=torch.float32, device="cpu")
 
 
 def kernels_for(device: torch.device, dtype: torch.dtype) -> Kernels | None:
     """None where torch's own operations must serve."""
     if device.type != "cpu" or dtype not in _STORED or os.environ.get(SWITCH) == "0":
         return None
-    return _load(_STORED[dtype], os.environ.get("CXX") or "c++")
+    return _load(dtype, os.environ.get("CXX") or "c++")
 
 
 @functools.cache
-def _load(stored: str, compiler: str) -> Kernels | None:
+def _load(stored: torch.dtype, compiler: str) -> Kernels | None:
     try:
-        flags = *_FLAGS, *_X86_FLAGS, f"-DSTORED={stored}"
-        return _cached_or_built([*shlex.split(compiler), *flags])
+        flags = *_FLAGS, *_X86_FLAGS, f"-DSTORED={_STORED[stored]}"
+        return _cached_or_built([*shlex.split(compiler), *flags], stored)
     except (OSError, ValueError, subprocess.SubprocessError) as error:
         complaints = (getattr(error, "stderr", None) or b"").decode(errors="replace").splitlines()
         cause = next((line for line in complaints if "error" in line), error)
         log.info(
             f"Computing with torch alone, which is slower: the CPU kernels cannot be built with "
-            f"{compiler} ({cause}). Install g++, or set CXX to a compiler that has OpenMP."
+            f"{compiler} ({cause}). Install g++. Without it, `maxi-batch-sort: trg` trains faster."
         )
         return None
 
 
-def _cached_or_built(command: Sequence[str]) -> Kernels:
+def _cached_or_built(command: Sequence[str], stored: torch.dtype) -> Kernels:
     # The macros name the compiler's version and the processor's instructions. Machines that
     # differ in them may share one home folder.
     macros = _output_of([*command, "-dM", "-E", "-x", "c++", os.devnull])
@@ -91,16 +95,16 @@ def _cached_or_built(command: Sequence[str]) -> Kernels:
         for path in _cache_folder().glob(f"{prefix}-*.so"):
             # Loading a damaged library would crash the process.
             if path.stem == f"{prefix}-{_digest(path.read_bytes())}":
-                return Kernels(path)
+                return Kernels(path, stored)
     with tempfile.TemporaryDirectory() as folder:
         built, files = Path(folder, "kernels.so"), map(str, sorted(_SOURCES.glob("*.cpp")))
         _output_of([*command, "-shared", "-fPIC", *files, "-o", str(built)])
         try:
             cached = _cache_folder() / f"{prefix}-{_digest(built.read_bytes())}.so"
             copy_file(built, cached)
-            return Kernels(cached)
+            return Kernels(cached, stored)
         except (OSError, RuntimeError):  # A container's user may have no home.
-            return Kernels(built)
+            return Kernels(built, stored)
 
 
 def _digest(content: bytes) -> str:

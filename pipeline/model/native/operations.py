@@ -29,7 +29,7 @@ class Residual(torch.autograd.Function):
         kernels: Kernels,
     ) -> Tensor:
         branch = inner @ weight
-        output, inverses = torch.empty_like(branch), torch.empty(len(branch))
+        output, inverses = torch.empty_like(branch), bias.new_empty(len(branch))
         terms = branch, bias, *draws, skipped.contiguous()
         kernels.run("residual", *branch.shape, *terms, scale, shift, epsilon, output, inverses)
         ctx.save_for_backward(inner, weight, branch, inverses, scale)

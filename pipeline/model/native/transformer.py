@@ -12,6 +12,10 @@ from mtgraph.pipeline.model.packing import Packed
 from mtgraph.pipeline.model.transformer import Attention, Transformer
 from mtgraph.pipeline.spec.architecture import Architecture
 
+_FUSED = "", "dan"
+# The kernel holds all of a head's scores at once. Beyond this, torch's tiled attention is faster.
+_LONGEST_SENTENCE = 1000
+
 
 def fastest_transformer(
     architecture: Architecture,
@@ -25,27 +29,30 @@ def fastest_transformer(
     if not kernels:
         return Transformer(architecture, parameters, dtype, dropout)
     model = _NativeTransformer(architecture, parameters, dtype, dropout)
-    model.kernels = kernels
+    model.loaded = kernels
     return model
 
 
 class _NativeTransformer(Transformer):
-    kernels: Kernels
+    loaded: Kernels
+
+    @property
+    def kernels(self) -> Kernels | None:
+        # A caller's autocast changes the types that the matrix products give.
+        return None if torch.is_autocast_enabled("cpu") else self.loaded
 
     def _residual(self, block: str, norm: str, body: Attention, last: str, rows: Tensor) -> Tensor:
-        shape = self.architecture
-        if (shape.transformer_preprocess, shape.transformer_postprocess) != ("", "dan"):
+        shape, kernels = self.architecture, self.kernels
+        if not kernels or (shape.transformer_preprocess, shape.transformer_postprocess) != _FUSED:
             return super()._residual(block, norm, body, last, rows)
         inner, weight = body(block, rows), self._cast(f"{block}_W{last}")
         names = f"{block}_b{last}", f"{block}_{norm}_ln_scale", f"{block}_{norm}_ln_bias"
         vectors = (self.parameters[name] for name in names)
         draws = self.dropout.draw(rows.numel(), self.dropout.residual)
-        return Residual.apply(
-            inner, weight, rows, *vectors, draws, shape.norm_epsilon, self.kernels
-        )
+        return Residual.apply(inner, weight, rows, *vectors, draws, shape.norm_epsilon, kernels)
 
     def _expand(self, block: str, rows: Tensor) -> Tensor:
-        if self.architecture.transformer_ffn_activation != "relu":
+        if not self.kernels or self.architecture.transformer_ffn_activation != "relu":
             return super()._expand(block, rows)
         weight, bias = self._cast(f"{block}_W1"), self.parameters[f"{block}_b1"]
         return self.dropout(Rectified.apply(rows, weight, bias, self.kernels), self.dropout.ffn)
@@ -59,7 +66,8 @@ class _NativeTransformer(Transformer):
         memory_packed: Packed,
         key_mask: Tensor | None,
     ) -> Tensor:
-        if self.dropout.attention:
+        longest = max(packed.longest, memory_packed.longest)
+        if not self.kernels or self.dropout.attention or longest > _LONGEST_SENTENCE:
             return super()._attend(block, rows, packed, memory, memory_packed, key_mask)
 
         def joined(kind: str, letters: str) -> Tensor:

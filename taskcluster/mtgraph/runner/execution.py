@@ -28,7 +28,7 @@ from mtgraph.runner.workdir import ATTEMPT, LOG, RECIPE
 
 # A step killed from outside is the local form of a worker that was shut down.
 _PREEMPTED = (-signal.SIGKILL, -signal.SIGTERM)
-_DOWNLOAD_VARIABLES = (MIRROR_VARIABLE, "HF_ENDPOINT", "HF_TOKEN")
+_PASSED_VARIABLES = (MIRROR_VARIABLE, "HF_ENDPOINT", "HF_TOKEN", "MTGRAPH_KERNELS")
 _TRACKED, _TENSORBOARD = "--tracking-key=", "--tensorboard="
 
 
@@ -136,7 +136,7 @@ def _user_variables(job: Job) -> list[str]:
     """What a step in a container needs of the user's environment."""
     (command,) = job.payload["command"]
     prefixes = VARIABLE_PREFIXES if any(word.startswith(_TRACKED) for word in command) else ()
-    return [name for name in os.environ if name in _DOWNLOAD_VARIABLES or name.startswith(prefixes)]
+    return [name for name in os.environ if name in _PASSED_VARIABLES or name.startswith(prefixes)]
 
 
 def _variables(job: Job, run_id: int, allotment: Allotment) -> dict[str, str]:
