@@ -45,11 +45,12 @@ def stock(folder: Path, beam_size: int) -> Translate:
         str(folder), inter_threads=usable_cores(), intra_threads=1
     )
     vocabulary = Vocabulary(folder / artifacts.JOINT_VOCABULARY)
-    ids = vocabulary.ids
+    ids, penalty = vocabulary.ids, open_model(folder.with_name("float32")).decoding.normalize
+    options = {"beam_size": beam_size, "max_batch_size": PEER_BATCH, "length_penalty": penalty}
 
     def translate(lines: list[str]) -> list[str]:
         sources = [[vocabulary.pieces[n] for n in line[:-1]] for line in vocabulary.encode(lines)]
-        results = engine.translate_batch(sources, beam_size=beam_size, max_batch_size=PEER_BATCH)
+        results = engine.translate_batch(sources, **options)
         return [vocabulary.decode([ids[p] for p in result.hypotheses[0]]) for result in results]
 
     return translate

@@ -27,7 +27,8 @@ CONFIG = yaml.safe_load((Path(__file__).parents[1] / "configs" / "multi30k.yml")
 OURS = CONFIG["training"]["teacher"]
 SHAPE = "enc-depth", "dec-depth", "dim-emb", "transformer-dim-ffn", "transformer-heads"
 VALIDATION = {"valid-freq": 200, "disp-freq": 200, "beam-size": 4}
-MARIAN = {key: OURS[key] for key in (*SHAPE, "mini-batch-words", "transformer-dropout")} | {
+MARIAN = {key: OURS[key] for key in (*SHAPE, "mini-batch-words")} | {
+    "transformer-dropout": 0.1,
     "transformer-ffn-activation": "relu",
     "label-smoothing": 0.1,
     "cost-type": "ce-mean-words",
@@ -101,6 +102,8 @@ def main(data: Path, rounds: int, bleu: float) -> None:
                 times[recipe] = seconds_to(bleu, command, folder, f"{recipe}.{{}}.txt", best)
                 verdict = f"{times[recipe]:.0f} s" if times[recipe] < math.inf else "given up"
                 print(f"Seed {seed}, Marian, {recipe}: {verdict}", flush=True)
+        if min(times.values()) == math.inf:
+            raise SystemExit(f"Marian never reached {bleu:g} BLEU. Ask for less with --bleu.")
         recipes = [min(times, key=times.__getitem__)]
         ratios.append(ours / min(times.values()))
     print(f"Median: {statistics.median(ratios):.2f} of Marian's time to {bleu:g} BLEU")

@@ -1,4 +1,4 @@
-# multi30k.yml's teacher, distilled into an int8 student with two thirds of its parameters.
+# multi30k.yml's model on a shorter budget, distilled into an int8 student of two thirds its size.
 experiment:
   name: multi30k-student
   src: en

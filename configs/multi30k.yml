@@ -27,10 +27,12 @@ training:
     learn-rate: 0.005
     lr-warmup: 150
     lr-decay-linear: 0.7
-    after: 3000u
-    valid-freq: 1000
-    save-freq: 250
+    after: 4500u
+    optimizer-params: [0.9, 0.98, 1e-9, 0.15]
+    valid-freq: 1500
+    save-freq: 500
 
 decoding:
   teacher:
     beam-size: 4
+    normalize: 1.5
