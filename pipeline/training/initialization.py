@@ -65,7 +65,7 @@ def _inform_embeddings(
     pairs = np.concatenate([np.arange(len(s)).repeat(np.diff(s.offsets)) for s, _ in sides])
     size = first_target + len(weights[target])
     vectors = _piece_vectors(
-        *map(torch.from_numpy, (pieces, pairs)), size, shape.dim_emb, generator
+        torch.from_numpy(pieces), torch.from_numpy(pairs), size, shape.dim_emb, generator
     )
     for name, first in {source: 0, target: first_target, output_name(shape): first_target}.items():
         table = weights[name]
