@@ -49,7 +49,7 @@ def loaded(folder):
 @pytest.fixture(scope="module")
 def weak(make_job):
     """A model that is still unsure, so that its hypotheses differ."""
-    job = make_job(toy.LEARNED | {"after": "80u", "seed": 2})
+    job = make_job(toy.LEARNED | {"after": "40u", "seed": 2})
     train(job)
     return job.output
 

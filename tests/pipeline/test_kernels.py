@@ -138,7 +138,7 @@ def test_steps_agree_however_the_beam_is_reordered(architecture, sources, random
     # A wider beam than was announced, so that the caches must grow.
     for _ in range(14):
         torch.testing.assert_close(*(each.step(tokens) for each in decoders), rtol=1e-3, atol=1e-3)
-        staying = random.sample(range(count), count - (count > 1 and random.random() < 0.2))
+        staying = random.sample(range(count), count - (count > 1 and random.randrange(5) == 0))
         rows = [n * width + random.randrange(width) for n in staying for _ in range(3)]
         for decoder in decoders:
             decoder.keep(torch.tensor(rows), torch.tensor(staying))
