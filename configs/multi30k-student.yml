@@ -1,4 +1,4 @@
-# multi30k.yml's model on a shorter budget, distilled into an int8 student of two thirds its size.
+# A small Multi30k teacher, distilled into an int8 student with two thirds of its parameters.
 experiment:
   name: multi30k-student
   src: en

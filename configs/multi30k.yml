@@ -4,7 +4,7 @@ experiment:
   name: multi30k
   src: en
   trg: de
-  spm-vocab-size: 4000
+  spm-vocab-size: 8000
   best-model: bleu-detok
 
 datasets:
@@ -23,16 +23,15 @@ training:
     transformer-dim-ffn: 512
     transformer-heads: 4
     transformer-dropout: 0.1
-    mini-batch-words: 1200
-    learn-rate: 0.005
+    mini-batch-words: 1700
+    learn-rate: 0.006
     lr-warmup: 150
     lr-decay-linear: 0.7
-    after: 4500u
+    after: 3400u
     optimizer-params: [0.9, 0.98, 1e-9, 0.15]
-    valid-freq: 1500
+    valid-freq: 1700
     save-freq: 500
 
 decoding:
   teacher:
     beam-size: 4
-    normalize: 1.5
