@@ -8,6 +8,7 @@ from pathlib import Path
 from mtgraph.pipeline.io.corpus import Pair, pair_files, read_pairs, write_pairs
 from mtgraph.pipeline.spec.cores import usable_cores
 from mtgraph.pipeline.spec.settings import VocabularySettings
+from mtgraph.pipeline.spec.values import spell
 from mtgraph.pipeline.vocab.building import build_vocabulary
 
 MARIAN = str(Path(sys.executable).with_name("pymarian"))
@@ -44,4 +45,4 @@ def marian_training(name: str, options: Mapping[str, object]) -> list[str]:
 def our_training(name: str, options: Mapping[str, object]) -> list[str]:
     command = [sys.executable, "-m", "mtgraph.pipeline", "train", "--src=en", "--trg=de"]
     command += ["--corpus=train", "--devset=dev", "--vocabulary=.", f"--output={name}"]
-    return command + [f"--{key}={value}" for key, value in options.items()]
+    return command + [f"--{key}={spell(value)}" for key, value in options.items()]
