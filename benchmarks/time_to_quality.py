@@ -31,6 +31,7 @@ MARIAN = {key: OURS[key] for key in (*SHAPE, "mini-batch-words")} | {
     "transformer-dropout": 0.1,
     "transformer-ffn-activation": "relu",
     "label-smoothing": 0.1,
+    "maxi-batch-sort": "src",
     "cost-type": "ce-mean-words",
     "optimizer-params": "0.9 0.98 1e-9",
     "clip-norm": 1,
@@ -45,14 +46,11 @@ MARIAN = {key: OURS[key] for key in (*SHAPE, "mini-batch-words")} | {
     "quiet-translation": "",
     "after": "6000u",
 }
+# All are post-norm, since Marian does not decode a pre-norm model.
+DEPTH_SCALED = {"learn-rate": 0.003, "transformer-depth-scaling": ""}
 RECIPES = {
-    "pre-norm": {
-        "learn-rate": 0.004,
-        "transformer-preprocess": "n",
-        "transformer-postprocess": "da",
-        "transformer-postprocess-top": "n",
-    },
-    "depth-scaled": {"learn-rate": 0.003, "transformer-depth-scaling": ""},
+    "depth-scaled": DEPTH_SCALED,
+    "small-batches": DEPTH_SCALED | {"mini-batch-words": 850, "maxi-batch": 10},
     "plain": {"learn-rate": 0.0015},
 }
 
