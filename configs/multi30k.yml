@@ -27,9 +27,9 @@ training:
     learn-rate: 0.006
     lr-warmup: 150
     lr-decay-linear: 0.7
-    after: 3400u
+    after: 3000u
     optimizer-params: [0.9, 0.98, 1e-9, 0.15]
-    valid-freq: 1700
+    valid-freq: 1500
     save-freq: 500
 
 decoding:
