@@ -152,7 +152,11 @@ def test_a_file_with_a_role_of_its_own_is_not_trained_on():
     ("name", "content", "pair"),
     [
         ("memory.tmx", TMX.encode("utf-16"), "en-US>de-DE"),
-        ("a.tsv.gz", gzip.compress("\ufeffid\tFR\ten\r\n1\toui\tyes\r\n".encode()), "fr>en"),
+        (
+            "a.tsv.gz",
+            gzip.compress("\ufeffid\tFR\ten\r\n1\toui\tyes\r\n".encode(), mtime=0),
+            "fr>en",
+        ),
         ("sheet.txt", "German\tEnglish\r\nja\tyes\r\n".encode("utf-16"), "de>en"),
         ("news.cs-en.tsv", b"ano\tyes\n", "cs>en"),
         ("a.jsonl", b'{"id": 1, "translation": {"en": "yes", "is": "ja"}}\n', "en>is"),

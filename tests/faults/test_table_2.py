@@ -98,7 +98,7 @@ def test_a_suffix_that_does_not_match_the_compression(tmp_path):
 @pytest.mark.parametrize(
     ("content", "cause"),
     [
-        (gzip.compress(b"x\n")[:-4], "the gzip data is cut off"),
+        (gzip.compress(b"x\n", mtime=0)[:-4], "the gzip data is cut off"),
         (zstandard.compress(b"x\n")[:-1], "the zstd data is cut off"),
         (b"<!DOCTYPE html>\n", "holds a web page"),
         ("<html>\r\n".encode("utf-16"), "holds a web page"),

@@ -127,9 +127,12 @@ def test_marian_reads_the_shortlist_as_we_do(models, tmp_path):
     "content, complaint",
     [
         (b"not gzip", "line 1"),
-        (gzip.compress(b"</s> </s> 1\nno-such-piece </s> 1\n"), "line 2.*no piece 'no-such-piece'"),
-        (gzip.compress(b"</s> </s>\n"), "line 1"),
-        (gzip.compress(b"</s> </s> 1\n" * 50)[:-12], "line"),
+        (
+            gzip.compress(b"</s> </s> 1\nno-such-piece </s> 1\n", mtime=0),
+            "line 2.*no piece 'no-such-piece'",
+        ),
+        (gzip.compress(b"</s> </s>\n", mtime=0), "line 1"),
+        (gzip.compress(b"</s> </s> 1\n" * 50, mtime=0)[:-12], "line"),
     ],
 )
 def test_a_damaged_shortlist_is_named(models, tmp_path, content, complaint):
