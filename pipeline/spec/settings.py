@@ -111,12 +111,14 @@ class TrainingSettings(Settings):
 
 @dataclass(frozen=True, kw_only=True)
 class HardwareSettings(Settings):
-    """How a batch is shared out. The batch stays the same, so a checkpoint resumes under any."""
+    """How the work is shared out. The batch stays the same, so a checkpoint resumes under any."""
 
     # At 0, one for each GPU that the task sees, or one on a CPU.
     processes: int = setting(integer(0), 0, changes_results=False)
     # The most target tokens that a process computes at once. At 0, as many as fit its memory.
     micro_batch_words: int = setting(integer(0), 0, changes_results=False)
+    # The most updates made while a checkpoint is written. A kill may lose them with the interval.
+    save_overlap: int = setting(integer(0), 0, changes_results=False)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,4 +1,4 @@
-"""Write a training's state to its folders, on a thread of its own while the updates go on."""
+"""Write a training's state to its folders, on a thread of its own so that updates may go on."""
 
 import copy
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -9,7 +9,7 @@ from mtgraph.pipeline.io.logs import log
 from mtgraph.pipeline.io.publishing import Publisher
 from mtgraph.pipeline.spec import artifacts
 from mtgraph.pipeline.spec.record import CHECKPOINT
-from mtgraph.pipeline.spec.settings import DecodingSettings
+from mtgraph.pipeline.spec.settings import DecodingSettings, HardwareSettings
 from mtgraph.pipeline.store.directory import write_decoder_config
 from mtgraph.pipeline.store.lineage import Origin, write_record
 from mtgraph.pipeline.training import checkpoints
@@ -22,6 +22,7 @@ class Saver:
 
     def __init__(self, job: TrainingJob, origin: Origin, publisher: Publisher) -> None:
         self._job, self._origin, self._publisher = job, origin, publisher
+        self._overlap = HardwareSettings.from_options(job.options).save_overlap
         self._thread, self._saved_at = ThreadPoolExecutor(1), -1
         self._writing: Future[None] | None = None
 
@@ -38,14 +39,16 @@ class Saver:
         if update == self._saved_at:
             return
         self.wait()
-        frozen = replace(
-            state, optimizer=state.optimizer.copy_to_cpu(), progress=copy.deepcopy(state.progress)
-        )
+        if self._overlap:
+            optimizer, progress = state.optimizer.copy_to_cpu(), copy.deepcopy(state.progress)
+            state = replace(state, optimizer=optimizer, progress=progress)
         checkpoints.freeze_logs(job.working_folder, job.output, update)
-        self._writing, self._saved_at = self._thread.submit(self._checkpoint, frozen, rate), update
+        self._writing, self._saved_at = self._thread.submit(self._checkpoint, state, rate), update
+        self.limit_overlap(update)
 
-    def raise_failure(self) -> None:
-        if self._writing and self._writing.done():
+    def limit_overlap(self, update: int) -> None:
+        """Return once the update after this one may begin, or raise the writing's failure."""
+        if self._writing and (self._writing.done() or update - self._saved_at >= self._overlap):
             self.wait()
 
     def wait(self) -> None:

@@ -124,7 +124,7 @@ class _Trainer:
                 self._checkpoint()
                 raise Stopped(f"Stopped at update {progress.updates}, which is saved.")
             self._update()
-            self._saver.raise_failure()
+            self._saver.limit_overlap(progress.updates)
             if progress.updates % settings.valid_freq == 0:
                 self._validate()
             if progress.updates % settings.save_freq == 0:

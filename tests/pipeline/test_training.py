@@ -1,6 +1,7 @@
 import errno
 import json
 import re
+import time
 
 import numpy as np
 import pytest
@@ -143,6 +144,7 @@ def test_divergence_stops_with_the_cause_and_keeps_the_checkpoint(make_job, monk
 
 def test_a_slow_checkpoint_holds_its_own_update_while_training_goes_on(make_job, monkeypatch):
     options = toy.TINY | {"after": "9u", "save-freq": 5, "disp-freq": 1, "valid-freq": 100}
+    options |= {"save-overlap": 4}
     job, shorter = make_job(options), make_job(options | {"after": "5u"})
     train(shorter)
     save = TrainingState.save
@@ -161,12 +163,34 @@ def test_a_slow_checkpoint_holds_its_own_update_while_training_goes_on(make_job,
     assert re.findall(r"Up\. (\d+) : Sen", (saved / "train.log").read_text())[-1] == "5"
 
 
-def test_a_checkpoint_that_fails_ends_the_training(make_job, monkeypatch):
+@pytest.mark.parametrize(("options", "last"), [({}, 10), ({"save-overlap": 3}, 13)])
+def test_updates_wait_for_a_slow_checkpoint(make_job, monkeypatch, options, last):
+    job = make_job(toy.TINY | {"after": "19u", "save-freq": 10, "disp-freq": 1} | options)
+    write, reached = checkpoints.write_checkpoint, []
+
+    def logged():
+        text = (job.working_folder / "train.log").read_text()
+        return int(re.findall(r"Up\. (\d+) : Sen", text)[-1])
+
+    def slowly(*arguments, **keywords):
+        wait_until(lambda: logged() >= last, seconds=30)
+        time.sleep(0.5)
+        reached.append(logged())
+        return write(*arguments, **keywords)
+
+    monkeypatch.setattr(checkpoints, "write_checkpoint", slowly)
+    train(job)
+    assert reached == [last]
+
+
+@pytest.mark.parametrize("overlap", [0, 1000])
+def test_a_checkpoint_that_fails_ends_the_training(make_job, monkeypatch, overlap):
     def full(*_):
         raise OSError(errno.ENOSPC, "No space left on device")
 
     monkeypatch.setattr(TrainingState, "save", full)
-    job = make_job(toy.TINY | {"after": "2000u", "save-freq": 5, "disp-freq": 1})
+    options = {"after": "2000u", "save-freq": 5, "disp-freq": 1, "save-overlap": overlap}
+    job = make_job(toy.TINY | options)
     with pytest.raises(OSError, match="No space"):
         train(job)
     assert "Up. 11 " not in (job.working_folder / "train.log").read_text()

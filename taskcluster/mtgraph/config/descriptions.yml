@@ -247,6 +247,7 @@
     micro-batch-words:
       about: The most target tokens that a process computes at once. Changing it reruns nothing
       unset: as many as fit its memory
+    save-overlap: The most updates made while a [checkpoint](training.md#resumption) is written. Changing it reruns nothing
 
 - title: "## pretraining"
   text: Beside the training settings above, these say [what is hidden](pretraining.md#masking).
