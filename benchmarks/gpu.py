@@ -10,12 +10,14 @@ fails.
 import argparse
 import dataclasses
 import math
+import os
 import random
 import sys
 import tempfile
 import time
 from collections.abc import Callable
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import torch
@@ -27,7 +29,9 @@ from mtgraph.pipeline.io.corpus import pair_files, write_pairs
 from mtgraph.pipeline.io.earlier_runs import DirectoryRuns
 from mtgraph.pipeline.io.task_run import TaskRun
 from mtgraph.pipeline.model.device import prepare_device
+from mtgraph.pipeline.model.native.library import SWITCH
 from mtgraph.pipeline.model.parameters import ParameterLayout
+from mtgraph.pipeline.model.unpadded import flash_attention_works
 from mtgraph.pipeline.spec.architecture import Architecture
 from mtgraph.pipeline.spec.errors import Stopped
 from mtgraph.pipeline.spec.settings import VocabularySettings
@@ -152,14 +156,19 @@ def flops(shape: str, batch: Update) -> int:
 
 def compare_speed(shape: str, words: int, updates: int, device: torch.device) -> None:
     made, peak, speeds = batches(shape, words, WARM_UP + updates), peak_flops(device), []
-    for name, loop in (("mtgraph", our_loop), ("nn.Transformer", plain_loop)):
-        seconds = seconds_for(loop(shape, device), made)
+    for name, loop, environment in (
+        ("mtgraph", our_loop, {}),
+        (f"mtgraph with {SWITCH}=0", our_loop, {SWITCH: "0"}),
+        ("nn.Transformer", plain_loop, {}),
+    ):
+        with mock.patch.dict(os.environ, environment):
+            seconds = seconds_for(loop(shape, device), made)
         speeds.append(sum(len(batch.target.tokens) for batch in made[WARM_UP:]) / seconds)
         share = sum(flops(shape, batch) for batch in made[WARM_UP:]) / seconds / peak
         # A CPU may only emulate bfloat16, and then has no peak to speak of.
         of_peak = f", {share:.0%} of the peak" if device.type == "cuda" else ""
         print(f"{shape}, {name}: {speeds[-1]:,.0f} target tokens/s{of_peak}")
-    print(f"{shape}: {speeds[0] / speeds[1]:.2f} times the plain loop", flush=True)
+    print(f"{shape}: {speeds[0] / speeds[-1]:.2f} times the plain loop", flush=True)
 
 
 def losses_agree(device: torch.device) -> bool:
@@ -235,6 +244,9 @@ def main() -> int:
     parser.add_argument("--updates", type=int, default=30 if on_gpu else 5)
     options = parser.parse_args()
     print(torch.cuda.get_device_name() if on_gpu else "No GPU: these speeds say nothing of one")
+    if on_gpu:
+        unpadded = flash_attention_works(device, torch.bfloat16, head_width=64)
+        print(f"FlashAttention {'passes' if unpadded else 'fails'} its trial")
     with tempfile.TemporaryDirectory() as folder:
         checks = [losses_agree(device), resumes(Path(folder))]
     checks += [never_waits(device)] if on_gpu else []

@@ -26,7 +26,7 @@ def upload(array: NDArray[Any], device: torch.device) -> Tensor:
 class Packed:
     """One row per token, then a few filler rows that no result depends on.
 
-    Attention works on a grid of `sentences` by `longest` slots instead.
+    Padded attention works on a grid of `sentences` by `longest` slots instead.
     """
 
     tokens: Tensor

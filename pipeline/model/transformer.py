@@ -144,6 +144,10 @@ class Transformer:
     def _cast(self, name: str) -> Tensor:
         return self.parameters[name].to(self.dtype)
 
+    def _joined(self, block: str, kind: str, letters: str) -> Tensor:
+        """Several projections' weights or biases side by side, for one product."""
+        return torch.cat([self.parameters[f"{block}_{kind}{n}"] for n in letters], dim=1)
+
     def _residual(self, block: str, norm: str, body: Attention, last: str, rows: Tensor) -> Tensor:
         shape, prefix = self.architecture, f"{block}_{norm}"
         inner = body(block, self._process(shape.transformer_preprocess, prefix, rows, "_pre"))

@@ -63,9 +63,13 @@ def per_thread(*shape: int) -> Tensor:
     return torch.zeros(torch.get_num_threads(), *shape, dtype=torch.float32, device="cpu")
 
 
+def switched_off() -> bool:
+    return os.environ.get(SWITCH) == "0"
+
+
 def kernels_for(device: torch.device, dtype: torch.dtype) -> Kernels | None:
     """None where torch's own operations must serve."""
-    if device.type != "cpu" or dtype not in _STORED or os.environ.get(SWITCH) == "0":
+    if device.type != "cpu" or dtype not in _STORED or switched_off():
         return None
     return _load(dtype, os.environ.get("CXX") or "c++")
 

@@ -6,10 +6,11 @@ import torch
 from torch import Tensor
 
 from mtgraph.pipeline.model.dropout import NO_DROPOUT, Dropout
-from mtgraph.pipeline.model.native.library import Kernels, kernels_for
+from mtgraph.pipeline.model.native.library import Kernels, kernels_for, switched_off
 from mtgraph.pipeline.model.native.operations import Attended, AttentionPlan, Rectified, Residual
 from mtgraph.pipeline.model.packing import Packed
 from mtgraph.pipeline.model.transformer import Attention, Transformer
+from mtgraph.pipeline.model.unpadded import UnpaddedTransformer, flash_attention_works
 from mtgraph.pipeline.spec.architecture import Architecture
 
 _FUSED = "", "dan"
@@ -23,9 +24,14 @@ def fastest_transformer(
     dtype: torch.dtype = torch.float32,
     dropout: Dropout = NO_DROPOUT,
 ) -> Transformer:
-    """Both kinds give the same results but for rounding, with the same dropout masks."""
+    """All kinds give the same results but for rounding, with the same dropout masks."""
+    device = next(iter(parameters.values())).device
+    if device.type == "cuda" and dtype != torch.float32 and not switched_off():
+        head_width = architecture.dim_emb // architecture.transformer_heads
+        if flash_attention_works(device, dtype, head_width):
+            return UnpaddedTransformer(architecture, parameters, dtype, dropout)
     suits = all(p.dtype == torch.float32 and p.is_contiguous() for p in parameters.values())
-    kernels = kernels_for(next(iter(parameters.values())).device, dtype) if suits else None
+    kernels = kernels_for(device, dtype) if suits else None
     if not kernels:
         return Transformer(architecture, parameters, dtype, dropout)
     model = _NativeTransformer(architecture, parameters, dtype, dropout)
@@ -69,11 +75,10 @@ class _NativeTransformer(Transformer):
         longest = max(packed.longest, memory_packed.longest)
         if not self.kernels or self.dropout.attention or longest > _LONGEST_SENTENCE:
             return super()._attend(block, rows, packed, memory, memory_packed, key_mask)
-
-        def joined(kind: str, letters: str) -> Tensor:
-            return torch.cat([self.parameters[f"{block}_{kind}{n}"] for n in letters], dim=1)
-
         inputs = {"qkv": rows} if memory is rows else {"q": rows, "kv": memory}
-        projected = (each @ joined("W", letters).to(self.dtype) for letters, each in inputs.items())
+        projected = (
+            each @ self._joined(block, "W", letters).to(self.dtype)
+            for letters, each in inputs.items()
+        )
         plan = AttentionPlan(packed, memory_packed, self.heads, key_mask is None, self.kernels)
-        return Attended.apply(plan, joined("b", "qkv"), *projected)
+        return Attended.apply(plan, self._joined(block, "b", "qkv"), *projected)
