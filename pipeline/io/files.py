@@ -6,7 +6,8 @@ import json
 import os
 import secrets
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -66,3 +67,9 @@ def link_or_copy(source: Path, destination: Path) -> None:
 def file_sha256(path: Path) -> str:
     with path.open("rb") as stream:
         return hashlib.file_digest(stream, "sha256").hexdigest()
+
+
+def files_sha256(paths: Iterable[Path]) -> list[str]:
+    """Side by side, since a resumed training waits for the hashes of gigabytes."""
+    with ThreadPoolExecutor() as pool:
+        return list(pool.map(file_sha256, paths))

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from pathlib import Path
 
-from mtgraph.pipeline.io.files import file_sha256, write_text
+from mtgraph.pipeline.io.files import file_sha256, files_sha256, write_text
 from mtgraph.pipeline.spec.artifacts import MANIFEST, RECORD
 from mtgraph.pipeline.spec.errors import MtgraphError
 from mtgraph.pipeline.spec.manifest import FileRecord, Manifest
@@ -30,10 +30,12 @@ def read_manifest(folder: Path) -> Manifest | None:
 
 
 def verify_hashes(folder: Path, hashes: Mapping[str, str]) -> None:
-    for name, expected in hashes.items():
+    for name in hashes:
         if not (folder / name).is_file():
             raise MtgraphError(f"{folder / name} is missing. Copy the model again.")
-        if file_sha256(folder / name) != expected:
+    found = files_sha256(folder / name for name in hashes)
+    for (name, expected), actual in zip(hashes.items(), found, strict=True):
+        if actual != expected:
             raise MtgraphError(
                 f"{folder / name} does not match its SHA-256 checksum: it was damaged or "
                 "replaced. Copy the model again."

@@ -8,7 +8,7 @@ from typing import Any
 
 from mtgraph.pipeline.io.corpus import read_pairs, read_rows
 from mtgraph.pipeline.io.earlier_runs import EarlierRuns
-from mtgraph.pipeline.io.files import file_sha256, link_or_copy, write_json
+from mtgraph.pipeline.io.files import files_sha256, link_or_copy, write_json
 from mtgraph.pipeline.io.logs import log
 from mtgraph.pipeline.io.task_run import TaskRun
 from mtgraph.pipeline.spec.artifacts import MANIFEST, PUBLISHED_EARLY, TOKEN_FOLDER
@@ -43,14 +43,14 @@ def tokenized(
     sides = (vocabularies.source, vocabularies.target)
     key = {
         "format": FORMAT,
-        "inputs": list(map(file_sha256, inputs)),
+        "inputs": files_sha256(inputs),
         "vocabularies": [hashlib.sha256(side.content).hexdigest() for side in sides],
         "max-length": max_length,
     }
     if run.earlier and (corpus := _recover(run.earlier, key, folder)):
         return corpus
     corpus = afresh()
-    hashes = {name: file_sha256(folder / name) for name in _FILES}
+    hashes = dict(zip(_FILES, files_sha256(folder / name for name in _FILES), strict=True))
     write_json(folder / MANIFEST, key | {"corpus": corpus.describe(), "sha256": hashes})
     if run.publisher.uploads:
         run.publisher.publish(folder.parent, TOKEN_FOLDER)
