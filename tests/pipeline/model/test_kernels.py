@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mtgraph.pipeline.decoding.search import beam_search
-from mtgraph.pipeline.model.incremental import IncrementalDecoder
+from mtgraph.pipeline.model.incremental import fastest_decoder
 from mtgraph.pipeline.model.native.library import SWITCH, kernels_for
 from mtgraph.pipeline.model.native.transformer import fastest_transformer
 from mtgraph.pipeline.model.packing import Packed
@@ -91,7 +91,7 @@ def test_a_nan_anywhere_reaches_the_loss(name, dtype):
 def test_steps_agree_however_the_beam_is_reordered(architecture, sources, random):
     layout, row = random_row(architecture)
     decoders = [
-        IncrementalDecoder(make(architecture, layout.views(row)), Packed.from_lists(sources, CPU))
+        fastest_decoder(make(architecture, layout.views(row)), Packed.from_lists(sources, CPU))
         for make in (fastest_transformer, Transformer)
     ]
     tokens, count, width = None, len(sources), 1
@@ -104,6 +104,48 @@ def test_steps_agree_however_the_beam_is_reordered(architecture, sources, random
             decoder.keep(torch.tensor(rows), torch.tensor(staying))
         count, width = len(staying), 3
         tokens = torch.tensor([random.randrange(SIZE) for _ in rows])
+
+
+@needs_compiler
+@given(
+    architectures,
+    st.lists(sentences, min_size=1, max_size=20),
+    st.sampled_from([1, 2, 4, 13]),
+    st.booleans(),
+    st.randoms(use_true_random=False),
+)
+def test_the_search_keeps_torchs_rules(architecture, sources, beam_size, has_shortlist, random):
+    layout, row = random_row(architecture)
+    starts = [random.sample(range(1, SIZE), random.choice([0, 0, 2])) for _ in sources]
+    allowed = [{0, *start, *random.sample(range(SIZE), 3)} for start in starts if has_shortlist]
+    settings = DecodingSettings(beam_size=beam_size, max_length_factor=0.3)
+    ours, torchs = (
+        beam_search(
+            make(architecture, layout.views(row)), sources, settings, 0, [1], (), starts, allowed
+        )
+        for make in (fastest_transformer, Transformer)
+    )
+    for beam, expected in zip(ours, torchs, strict=True):
+        assert [each.score for each in beam] == pytest.approx([e.score for e in expected], abs=2e-3)
+        if len(beam) == 1 or beam[0].score - beam[1].score > 0.01:
+            assert beam[0].tokens == expected[0].tokens
+
+
+@needs_compiler
+@given(
+    st.tuples(*[st.sampled_from([1, 5, 6, 17, 64, 65, 300])] * 3), st.tuples(*[st.booleans()] * 3)
+)
+def test_a_product_of_any_shape_is_torchs(shape, choices):
+    (rows, depth, columns), (*transposed, adds) = shape, choices
+    left, right = (
+        torch.randn(size[::-1]).T if turned else torch.randn(size)
+        for size, turned in zip([(rows, depth), (depth, columns)], transposed, strict=True)
+    )
+    result = torch.randn(rows, columns)
+    expected = left @ right + adds * result
+    factors = left, *left.stride(), right, *right.stride()
+    kernels_for(CPU, torch.float32).run("product", *shape, *factors, result, adds)
+    torch.testing.assert_close(result, expected, rtol=1e-4, atol=1e-4)
 
 
 @needs_compiler
@@ -149,7 +191,8 @@ def test_without_a_compiler_torch_serves_and_the_log_says_so_once(monkeypatch, c
 def test_the_cache_may_be_unwritable_or_damaged(tmp_path):
     def builds(cache):
         script = "from mtgraph.pipeline.model.native.library import *;"
-        script += "print(kernels_for(torch.device('cpu'), torch.float32).attention_room(1, 1) > 0)"
+        script += "kernels = kernels_for(torch.device('cpu'), torch.float32);"
+        script += "print(kernels.run('attention_room', 1, 1) > 0)"
         environment = os.environ | {"XDG_CACHE_HOME": str(cache)}
         return command(sys.executable, "-c", script, env=environment).stdout == "True\n"
 

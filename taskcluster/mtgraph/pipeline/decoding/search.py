@@ -1,14 +1,15 @@
 """Batched beam search, by Marian's rules, so that both programs find the same translations."""
 
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 
 import torch
 
 from mtgraph.contract.errors import Stopped
 from mtgraph.pipeline.decoding.drawing import Sampler
 from mtgraph.pipeline.decoding.text import Hypothesis, IsAbandoned
-from mtgraph.pipeline.model.incremental import IncrementalDecoder
+from mtgraph.pipeline.model.incremental import fastest_decoder
+from mtgraph.pipeline.model.native.decoding import NativeDecoder
 from mtgraph.pipeline.model.output import NarrowOutput
 from mtgraph.pipeline.model.packing import Packed
 from mtgraph.pipeline.model.transformer import Transformer
@@ -29,7 +30,7 @@ class Ensemble:
     ) -> None:
         outputs = [NarrowOutput(model, allowed) if allowed else None for model in models]
         self._decoders = [
-            IncrementalDecoder(model, source, beam_size, output)
+            fastest_decoder(model, source, beam_size, output)
             for model, output in zip(models, outputs, strict=True)
         ]
         size, device = len(models[0].output_weight), models[0].device
@@ -67,26 +68,52 @@ def beam_search(
     the only ones that they may have.
     """
     models = [model] if isinstance(model, Transformer) else model
-    device = models[0].device
-    decoder = Ensemble(models, Packed.from_lists(sources, device), settings.beam_size, allowed)
-    sampler = Sampler(sampling, sources, device) if sampling else None
-    is_suppressed = torch.isin(decoder.tokens, decoder.tokens.new_tensor(suppressed_ids))
-    suppressed = is_suppressed.nonzero()[:, 0]
-    finished: list[list[Hypothesis]] = [[] for _ in sources]
-
-    sentences = torch.arange(len(sources), device=device)
+    first, beam_size = models[0], settings.beam_size
+    source = Packed.from_lists(sources, first.device)
     last_steps = [math.ceil(settings.max_length_factor * len(source)) - 1 for source in sources]
     for number, start in enumerate(starts):
         last_steps[number] += len(start)
-    longest_start = max(map(len, starts), default=0)
-    limits = torch.tensor(last_steps, device=device)[:, None]
-    places = torch.full_like(limits, settings.beam_size)
-    scores = torch.zeros(len(sources), 1, device=device)
-    history = torch.zeros(len(sources), 0, dtype=torch.long, device=device)
 
-    for step in range(max(last_steps) + 1):
+    def between() -> None:
         if is_abandoned():
             raise Stopped("Nobody waits for these translations.")
+
+    rules = beam_size, eos_id, last_steps, suppressed_ids, starts
+    if first.compiled and len(models) == 1 and not sampling:
+        found = NativeDecoder(first, first.compiled, source).search(*rules, allowed, between)
+    else:
+        sampler = Sampler(sampling, sources, first.device) if sampling else None
+        found = _search(Ensemble(models, source, beam_size, allowed), *rules, sampler, between)
+    finished: list[list[Hypothesis]] = [[] for _ in sources]
+    for sentence, ids, score in found:
+        text = ids[:-1] if ids[-1] == eos_id else ids
+        finished[sentence].append(Hypothesis(text, score / len(ids) ** settings.normalize))
+    return [sorted(each, key=lambda hypothesis: -hypothesis.score) for each in finished]
+
+
+def _search(
+    decoder: Ensemble,
+    beam_size: int,
+    eos_id: int,
+    last_steps: Sequence[int],
+    suppressed_ids: Sequence[int],
+    starts: Sequence[Sequence[int]],
+    sampler: Sampler | None,
+    between: Callable[[], None],
+) -> Iterator[tuple[int, list[int], float]]:
+    """Each finished hypothesis's sentence, tokens and log-probability."""
+    device, count = decoder.tokens.device, len(last_steps)
+    is_suppressed = torch.isin(decoder.tokens, decoder.tokens.new_tensor(suppressed_ids))
+    suppressed = is_suppressed.nonzero()[:, 0]
+    sentences = torch.arange(count, device=device)
+    longest_start = max(map(len, starts), default=0)
+    limits = torch.tensor(last_steps, device=device)[:, None]
+    places = torch.full_like(limits, beam_size)
+    scores = torch.zeros(count, 1, device=device)
+    history = torch.zeros(count, 0, dtype=torch.long, device=device)
+
+    for step in range(max(last_steps) + 1):
+        between()
         next_scores = decoder.step(history[:, -1] if step else None)
         if step < longest_start:
             forced = [start[step] if step < len(start) else -1 for start in starts]
@@ -99,20 +126,18 @@ def beam_search(
             next_scores.index_fill_(1, suppressed, -math.inf)
         if sampler:
             next_scores = sampler.perturb(next_scores)
-        scores, rows, columns = _best_extensions(scores, next_scores, settings.beam_size)
+        scores, rows, columns = _best_extensions(scores, next_scores, beam_size)
         tokens = decoder.tokens[columns]
         history = torch.cat([history[rows.view(-1)], tokens.view(-1, 1)], dim=1)
 
         in_beam = (torch.arange(scores.shape[1], device=device) < places) & scores.isfinite()
         ends = in_beam & ((tokens == eos_id) | (limits <= step))
-        for sentence, ids, score in zip(
+        yield from zip(
             sentences[ends.nonzero()[:, 0]].tolist(),
             history[ends.view(-1)].tolist(),
             scores[ends].tolist(),
             strict=True,
-        ):
-            text = ids[:-1] if ids[-1] == eos_id else ids
-            finished[sentence].append(Hypothesis(text, score / len(ids) ** settings.normalize))
+        )
 
         goes_on = in_beam & ~ends
         places = places - ends.sum(dim=1, keepdim=True)
@@ -126,9 +151,8 @@ def beam_search(
                 tensor[active] for tensor in (sentences, limits, places, scores)
             )
             decoder.keep(rows[active].view(-1), active)
-        elif settings.beam_size > 1:
+        elif beam_size > 1:
             decoder.keep(rows.view(-1), None)
-    return [sorted(found, key=lambda hypothesis: -hypothesis.score) for found in finished]
 
 
 def _gaps_filled(stays: torch.Tensor) -> torch.Tensor:

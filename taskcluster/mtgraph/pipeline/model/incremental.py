@@ -1,12 +1,20 @@
 """Run the decoder one token at a time, with a cache of keys and values, or of SSRU cells."""
 
-import torch
 from torch import Tensor
 
-from mtgraph.pipeline.model.caches import GridCaches, ListedCaches
+from mtgraph.pipeline.model.caches import Caches
+from mtgraph.pipeline.model.native.decoding import NativeDecoder
 from mtgraph.pipeline.model.output import NarrowOutput
 from mtgraph.pipeline.model.packing import Packed
 from mtgraph.pipeline.model.transformer import Attention, Transformer
+
+
+def fastest_decoder(
+    model: Transformer, source: Packed, beam_size: int = 1, output: NarrowOutput | None = None
+) -> "IncrementalDecoder | NativeDecoder":
+    if model.compiled and not output:
+        return NativeDecoder(model, model.compiled, source)
+    return IncrementalDecoder(model, source, beam_size, output)
 
 
 class IncrementalDecoder:
@@ -26,11 +34,7 @@ class IncrementalDecoder:
         self._position = 0
         self._sentences = source.sentences
         self._cells: dict[str, Tensor] = {}
-        self._caches = (
-            ListedCaches(model, model.kernels, source, beam_size)
-            if model.kernels and model.dtype == torch.float32
-            else GridCaches(model, source, beam_size)
-        )
+        self._caches = Caches(model, source, beam_size)
 
     def step(self, tokens: Tensor | None) -> Tensor:
         """Log-probabilities of each row's next token. At first there are no tokens to give."""

@@ -88,11 +88,12 @@ class _FusedLoss(torch.autograd.Function):
         training = ctx.needs_input_grad[0]
         gradients = [torch.zeros_like(tensor) for tensor in (states, weight, bias) if training]
         loss, weight = weight.new_zeros(()), weight.to(states.dtype)
+        product = kernels.product if kernels else torch.mm
         for start in range(0, len(states), chunk):
             span = slice(start, start + chunk)
             rows, wanted = states[span], (tokens[span], factors[span], float(smoothing))
             losses, errors, of_bias = (
-                _in_kernel(kernels, rows @ weight.T, bias, *wanted)
+                _in_kernel(kernels, product(rows, weight.T), bias, *wanted)
                 if kernels
                 else _in_torch(torch.addmm(bias.to(rows.dtype), rows, weight.T), *wanted, training)
             )
@@ -100,11 +101,13 @@ class _FusedLoss(torch.autograd.Function):
             if training:
                 gradients[2] += of_bias.sum(dim=0)
                 errors = errors.to(states.dtype)
-                torch.mm(errors, weight, out=gradients[0][span])
-                if errors.dtype == gradients[1].dtype:
-                    gradients[1].addmm_(errors.T, rows)
-                else:
+                gradients[0][span] = product(errors, weight)
+                if errors.dtype != gradients[1].dtype:
                     gradients[1] += errors.T @ rows
+                elif kernels:
+                    kernels.product(errors.T, rows, gradients[1])
+                else:
+                    gradients[1].addmm_(errors.T, rows)
         ctx.gradients = gradients
         return loss
 

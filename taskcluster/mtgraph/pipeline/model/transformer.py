@@ -11,7 +11,7 @@ from torch.nn import functional
 
 from mtgraph.pipeline.folders import layout
 from mtgraph.pipeline.model.dropout import NO_DROPOUT, Dropout
-from mtgraph.pipeline.model.native.library import Kernels
+from mtgraph.pipeline.model.native.library import Kernels, Owned
 from mtgraph.pipeline.model.packing import Packed
 from mtgraph.settings.architecture import Architecture
 
@@ -61,6 +61,11 @@ class Transformer:
 
     @property
     def kernels(self) -> Kernels | None:
+        return None
+
+    @property
+    def compiled(self) -> Owned | None:
+        """The kernels' decoder, with the parameters as they were when it was first asked for."""
         return None
 
     def encode(self, source: Packed) -> Tensor:
@@ -133,8 +138,7 @@ class Transformer:
         return _position_table(rounded, shape.dim_emb, shape.follows_marian, self.device)
 
     def project(self, block: str, letter: str, rows: Tensor) -> Tensor:
-        weight, bias = self._cast(f"{block}_W{letter}"), self._cast(f"{block}_b{letter}")
-        return torch.addmm(bias, rows, weight)
+        return self._linear(rows, *(self._cast(f"{block}_{kind}{letter}") for kind in "Wb"))
 
     def ssru_terms(self, block: str, rows: Tensor) -> tuple[Tensor, Tensor]:
         """How much of the previous cell each row keeps, and what it adds. Cells are float32."""
@@ -157,10 +161,13 @@ class Transformer:
             rows = self._residual(f"{side}_l{layer}_ffn", "ffn", self._expand, "2", rows)
         return self._process(shape.transformer_postprocess_top, f"{side}_top", rows)
 
+    def _linear(self, rows: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+        return torch.addmm(bias, rows, weight)
+
     def _cast(self, name: str) -> Tensor:
         return self.parameters[name].to(self.dtype)
 
-    def _joined(self, block: str, kind: str, letters: str) -> Tensor:
+    def joined(self, block: str, kind: str, letters: str) -> Tensor:
         """Several projections' weights or biases side by side, for one product."""
         return torch.cat([self.parameters[f"{block}_{kind}{n}"] for n in letters], dim=1)
 

@@ -24,7 +24,7 @@ class UnpaddedTransformer(Transformer):
             return super()._attend(block, asking, asked, causal)
 
         def project(letters: str, inputs: Tensor) -> Tensor:
-            weight, bias = (self._joined(block, kind, letters).to(self.dtype) for kind in "Wb")
+            weight, bias = (self.joined(block, kind, letters).to(self.dtype) for kind in "Wb")
             return torch.addmm(bias, inputs, weight)
 
         if memory is rows:

@@ -127,7 +127,7 @@ void through_softmax(const Matrix gradient, const Matrix weights, float scale) {
 }  // namespace
 
 // The floats of scratch memory that each thread needs.
-extern "C" Count attention_room(Count longest, Count head_width) {
+extern "C" Count attention_room(Count, Count longest, Count head_width) {
   return padded(longest) * (2 * padded(longest) + 9 * padded(head_width));
 }
 

@@ -9,8 +9,11 @@ import platform
 import shlex
 import subprocess
 import tempfile
+import weakref
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeAlias
 
 import torch
 from torch import Tensor
@@ -28,7 +31,7 @@ _FLAGS = ("-std=c++17", "-O3", "-march=native", "-fopenmp", "-fno-math-errno", "
 _X86_FLAGS = ("-mprefer-vector-width=512",) if platform.machine() == "x86_64" else ()
 _BUILD_SECONDS = 120
 
-Argument = Tensor | int | float | None
+Argument: TypeAlias = "Tensor | Owned | int | float | None"
 
 
 class Kernels:
@@ -37,17 +40,42 @@ class Kernels:
     def __init__(self, path: Path, stored: torch.dtype) -> None:
         self._library = ctypes.CDLL(str(path))
         self._floats = stored, torch.float32
-        self._library.attention_room.restype = ctypes.c_int64
+        self._multiplies = stored == torch.float32 and bool(self.run("beats_torchs_products"))
 
-    def run(self, name: str, *arguments: Argument) -> None:
+    def run(self, name: str, *arguments: Argument) -> int:
+        """The result means nothing if the kernel has none."""
         for dtype in {each.dtype for each in arguments if isinstance(each, Tensor)}:
             if dtype.is_floating_point and dtype not in self._floats:
                 raise TypeError(f"The kernel {name} cannot take {dtype}")
         kernel = getattr(self._library, name)
-        kernel(*map(_for_c, (torch.get_num_threads(), *arguments)))
+        kernel.restype = ctypes.c_int64
+        return kernel(*map(_for_c, (torch.get_num_threads(), *arguments)))
 
-    def attention_room(self, longest: int, head_width: int) -> int:
-        return self._library.attention_room(_for_c(longest), _for_c(head_width))
+    def new(self, kind: str, *arguments: Argument) -> "Owned":
+        owned = Owned(self, ctypes.c_void_p(self.run(f"new_{kind}", *arguments)), arguments)
+        # At exit, another thread may still be using it.
+        weakref.finalize(
+            owned, getattr(self._library, f"delete_{kind}"), owned.address
+        ).atexit = False
+        return owned
+
+    def product(self, left: Tensor, right: Tensor, onto: Tensor | None = None) -> Tensor:
+        """left @ right, added in place to the contiguous `onto` if there is one. No gradient."""
+        if not self._multiplies:
+            return left @ right if onto is None else onto.addmm_(left, right)
+        to = left.new_empty(len(left), right.shape[1]) if onto is None else onto
+        factors = left, *left.stride(), right, *right.stride()
+        self.run("product", len(left), *right.shape, *factors, to, onto is not None)
+        return to
+
+
+@dataclass(eq=False)
+class Owned:
+    """An object of the C++, which lives as long as this does. So does all that it borrows."""
+
+    kernels: Kernels
+    address: ctypes.c_void_p
+    borrowed: Sequence[Argument]
 
 
 def _for_c(argument: Argument) -> object:
@@ -55,6 +83,8 @@ def _for_c(argument: Argument) -> object:
         return ctypes.c_int64(argument)
     if isinstance(argument, float):
         return ctypes.c_float(argument)
+    if isinstance(argument, Owned):
+        return argument.address
     return None if argument is None else ctypes.c_void_p(argument.data_ptr())
 
 

@@ -1,5 +1,6 @@
 """The Transformer with the kernels in place of torch's operations, wherever its shape allows."""
 
+import functools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -8,7 +9,14 @@ import torch
 from torch import Tensor
 
 from mtgraph.pipeline.model.dropout import NO_DROPOUT, Draws, Dropout
-from mtgraph.pipeline.model.native.library import Kernels, kernels_for, per_thread, switched_off
+from mtgraph.pipeline.model.native.decoding import compile_decoder
+from mtgraph.pipeline.model.native.library import (
+    Kernels,
+    Owned,
+    kernels_for,
+    per_thread,
+    switched_off,
+)
 from mtgraph.pipeline.model.packing import Packed
 from mtgraph.pipeline.model.transformer import Attention, Sentences, Transformer
 from mtgraph.pipeline.model.unpadded import UnpaddedTransformer, flash_attention_works
@@ -48,6 +56,20 @@ class _NativeTransformer(Transformer):
         # A caller's autocast changes the types that the matrix products give.
         return None if torch.is_autocast_enabled("cpu") else self.loaded
 
+    @property
+    def compiled(self) -> Owned | None:
+        return self._compiled if self.kernels and self.dtype == torch.float32 else None
+
+    @functools.cached_property
+    @torch.no_grad()
+    def _compiled(self) -> Owned:
+        return compile_decoder(self, self.loaded)
+
+    def _linear(self, rows: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+        if not self.kernels or self.dtype != torch.float32:
+            return super()._linear(rows, weight, bias)
+        return Product.apply(rows, weight, self.kernels) + bias
+
     def _residual(self, block: str, norm: str, body: Attention, last: str, rows: Tensor) -> Tensor:
         shape, kernels = self.architecture, self.kernels
         if not kernels or (shape.transformer_preprocess, shape.transformer_postprocess) != _FUSED:
@@ -71,14 +93,33 @@ class _NativeTransformer(Transformer):
             return super()._attend(block, asking, asked, causal)
         inputs = {"qkv": rows} if memory is rows else {"q": rows, "kv": memory}
         projected = (
-            each @ self._joined(block, "W", letters).to(self.dtype)
+            Product.apply(each, self.joined(block, "W", letters).to(self.dtype), self.kernels)
             for letters, each in inputs.items()
         )
         plan = AttentionPlan(packed, memory_packed, self.heads, causal, self.kernels)
-        return Attended.apply(plan, self._joined(block, "b", "qkv"), *projected)
+        return Attended.apply(plan, self.joined(block, "b", "qkv"), *projected)
 
 
 # The kernels as autograd functions. Biases and layer norms stay in float32 throughout.
+
+
+class Product(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, rows: Tensor, weight: Tensor, kernels: Kernels) -> Tensor:
+        ctx.save_for_backward(rows, weight)
+        ctx.kernels = kernels
+        return kernels.product(rows, weight)
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
+        rows, weight = ctx.saved_tensors
+        return *_of_factors(ctx.kernels, rows, weight, gradient), None
+
+
+def _of_factors(
+    kernels: Kernels, rows: Tensor, weight: Tensor, gradient: Tensor
+) -> tuple[Tensor, Tensor]:
+    return kernels.product(gradient, weight.T), kernels.product(rows.T, gradient)
 
 
 class Residual(torch.autograd.Function):
@@ -97,7 +138,7 @@ class Residual(torch.autograd.Function):
         epsilon: float,
         kernels: Kernels,
     ) -> Tensor:
-        branch = inner @ weight
+        branch = kernels.product(inner, weight)
         output, inverses = torch.empty_like(branch), bias.new_empty(len(branch))
         terms = branch, bias, *draws, skipped.contiguous()
         kernels.run("residual", *branch.shape, *terms, scale, shift, epsilon, output, inverses)
@@ -112,7 +153,7 @@ class Residual(torch.autograd.Function):
         sums = per_thread(3, 1, gradient.shape[1])
         given = gradient.contiguous(), standardized, inverses, *ctx.draws, scale
         ctx.kernels.run("residual_backward", *gradient.shape, *given, of_branch, of_skipped, sums)
-        of_factors = of_branch @ weight.T, inner.T @ of_branch
+        of_factors = _of_factors(ctx.kernels, inner, weight, of_branch)
         return *of_factors, of_skipped, *sums.sum(dim=0), None, None, None
 
 
@@ -121,7 +162,7 @@ class Rectified(torch.autograd.Function):
 
     @staticmethod
     def forward(ctx: Any, rows: Tensor, weight: Tensor, bias: Tensor, kernels: Kernels) -> Tensor:
-        output = rows @ weight
+        output = kernels.product(rows, weight)
         kernels.run("rectify", *output.shape, output, bias)
         ctx.save_for_backward(rows, weight, output)
         ctx.kernels = kernels
@@ -133,7 +174,7 @@ class Rectified(torch.autograd.Function):
         passed, sums = torch.empty_like(output), per_thread(1, output.shape[1])
         given = gradient.contiguous(), output
         ctx.kernels.run("rectify_backward", *output.shape, *given, passed, sums)
-        return passed @ weight.T, rows.T @ passed, sums.sum(dim=0), None
+        return *_of_factors(ctx.kernels, rows, weight, passed), sums.sum(dim=0), None
 
 
 @dataclass(frozen=True)
@@ -152,7 +193,7 @@ class AttentionPlan:
         gradients: Sequence[Tensor | None],
     ) -> None:
         width, longest = output.shape[1], max(self.asking.longest, self.asked.longest)
-        room = self.kernels.attention_room(longest, width // self.heads)
+        room = self.kernels.run("attention_room", longest, width // self.heads)
         shape = self.asking.sentences, self.heads, width, self.causal
         places = self.asking.starts, self.asked.starts, *_parts(projected, width)
         steps = projected[0].shape[1], projected[-1].shape[1]

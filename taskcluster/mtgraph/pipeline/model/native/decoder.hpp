@@ -1,0 +1,76 @@
+// The decoder, one token at a time, in float32. A step is one call, and so has almost no fixed cost.
+#pragma once
+
+#include <cmath>
+#include <vector>
+
+#include "tiles.hpp"
+
+using Floats = std::vector<float>;
+
+struct Linear {
+  Count inputs = 0, outputs = 0;
+  std::vector<PanelRow> panels;
+  Floats bias;
+
+  Linear() = default;
+  Linear(Count inputs, Count outputs, Strided weight, const float* bias);
+  void operator()(Count threads, Count rows, const float* from, float* to) const;
+};
+
+// A layer norm, or nothing without a scale.
+struct Norm {
+  const float *scale, *shift;
+};
+
+enum Kind : Count { SELF_ATTENTION, SOURCE_ATTENTION, SSRU, RELU, SWISH, GELU };
+
+struct Block {
+  Kind kind;
+  // `kept` makes what later steps need: keys and values side by side, or an SSRU's two terms.
+  Linear kept, first, last;
+  Norm before, after;
+};
+
+struct Model {
+  Count width, heads;
+  float epsilon;
+  const float *embeddings, *first_input, *output_weight;
+  Linear output;
+  Norm of_embedded, of_top;
+  std::vector<Block> blocks;
+};
+
+// One row of one step. Entries are numbered as they come, and never move.
+struct Entry {
+  Count sentence, position, previous, token;
+};
+
+class Decoder {
+ public:
+  const Model& model;
+  std::vector<Entry> entries;
+  // The last step's result, with a row for each of its entries.
+  Floats states;
+
+  // `memory` is the encoder's result, and `starts` has each sentence's first row there.
+  Decoder(Count threads, const Model& model, Count sentences, const int64_t* starts,
+          const float* memory);
+  void begin(Count sentence) { entries.push_back({sentence, 0, -1, -1}); }
+  void extend(Count entry, Count token) {
+    entries.push_back({entries[entry].sentence, entries[entry].position + 1, entry, token});
+  }
+  // Computes the entries that were added since the last step. They all have this position vector.
+  void step(Count threads, const float* position);
+
+ private:
+  void attend(const Block& block, const float* kept, const Entry& entry, float* query);
+  void normalize(Norm norm, Floats& rows) const;
+
+  std::vector<Count> starts_;
+  // For each block, a row for each entry, or else for each source token.
+  std::vector<Floats> kept_;
+  Count done_ = 0;
+  Floats input_, inner_, branch_, weights_;
+  std::vector<const float*> seen_;
+};

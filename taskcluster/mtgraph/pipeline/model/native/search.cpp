@@ -1,0 +1,168 @@
+// Beam search for one model, by the rules of search.py. Only hypotheses that go on are computed.
+#include "decoder.hpp"
+
+namespace {
+
+// The logits of about so many rows are made at a time, and stay in the processor's cache.
+constexpr Count CHUNK_ROWS = 48, STRETCH = 64;
+
+// Lists end to end, and where each begins.
+struct Lists {
+  const int64_t *values, *starts;
+
+  Count size(Count list) const { return starts[list + 1] - starts[list]; }
+  const int64_t* operator[](Count list) const { return values + starts[list]; }
+};
+
+struct Extension {
+  float score;
+  Count entry, token;
+};
+
+// The best extensions of one sentence, in order.
+struct Beam {
+  size_t places;
+  std::vector<Extension> best;
+
+  float lowest() const { return best.size() < places ? -INFINITY : best.back().score; }
+  void offer(const Extension offered) {
+    if (!(offered.score > lowest())) return;
+    if (best.size() == places) best.pop_back();
+    auto is_worse = [&](const Extension& other) { return other.score < offered.score; };
+    best.insert(std::find_if(best.begin(), best.end(), is_worse), offered);
+  }
+};
+
+struct Search {
+  Decoder& decoder;
+  Count beam_size, end;
+  const int64_t* last_steps;
+  const bool* is_suppressed;
+  Lists starts, allowed;
+  // The results: `beam_size` rows for each sentence, of which it fills those that it finishes.
+  Count longest;
+  int64_t *tokens, *lengths;
+  float* totals;
+
+  std::vector<Count> finished;
+  // The score of each entry that the next step computes.
+  Floats scores = {}, logits = {}, maxima = {};
+  Count steps = 0;
+
+  void step(Count threads, const float* position);
+  const float* narrow_logits(Count sentence, const float* states, Count rows);
+  void extend(Count entry, float score, const float* row, Beam& beam);
+  void finish(Count sentence, const Extension& last);
+};
+
+void Search::step(Count threads, const float* position) {
+  const Count rows = scores.size(), first = decoder.entries.size() - rows;
+  const Count width = decoder.model.width, size = decoder.model.output.outputs;
+  decoder.step(threads, position);
+  Floats next;
+  for (Count row = 0, made = 0, chunk = 0; row < rows;) {
+    const Count sentence = decoder.entries[first + row].sentence;
+    Count count = 1;
+    while (row + count < rows && decoder.entries[first + row + count].sentence == sentence) count++;
+    const float* states = &decoder.states[row * width];
+    const float* narrow = allowed.values ? narrow_logits(sentence, states, count) : nullptr;
+    Beam beam{size_t(beam_size - finished[sentence]), {}};
+    for (Count n = 0; n < count; n++, row++) {
+      if (!narrow && row == made) {
+        chunk = row, made = std::min(rows, row + CHUNK_ROWS);
+        logits.resize(CHUNK_ROWS * size);
+        decoder.model.output(threads, made - chunk, states + n * width, logits.data());
+      }
+      const float* own = narrow ? narrow + n * allowed.size(sentence) : &logits[(row - chunk) * size];
+      extend(first + row, scores[row], own, beam);
+    }
+    for (const Extension& each : beam.best) {
+      if (each.token == end || steps >= last_steps[sentence]) {
+        finish(sentence, each);
+      } else {
+        decoder.extend(each.entry, each.token);
+        next.push_back(each.score);
+      }
+    }
+  }
+  scores.swap(next);
+  steps++;
+}
+
+const float* Search::narrow_logits(Count sentence, const float* states, Count rows) {
+  const Model& model = decoder.model;
+  const Count size = allowed.size(sentence), width = model.width;
+  logits.resize(rows * size);
+  for (Count column = 0; column < size; column++) {
+    const Count token = allowed[sentence][column];
+    for (Count row = 0; row < rows; row++)
+      logits[row * size + column] = model.output.bias[token] +
+                                    dot(states + row * width, model.output_weight + token * width, width);
+  }
+  return logits.data();
+}
+
+void Search::extend(Count entry, float score, const float* row, Beam& beam) {
+  const Count sentence = decoder.entries[entry].sentence;
+  const int64_t* listed = allowed.values ? allowed[sentence] : nullptr;
+  const Count size = listed ? allowed.size(sentence) : decoder.model.output.outputs;
+  maxima.clear();
+  for (Count at = 0; at < size; at += STRETCH) {
+    float highest = -INFINITY;
+#pragma omp simd reduction(max : highest)
+    for (Count i = at; i < std::min(size, at + STRETCH); i++)
+      highest = row[i] > highest ? row[i] : highest;
+    maxima.push_back(highest);
+  }
+  const float highest = *std::max_element(maxima.begin(), maxima.end());
+  float mass = 0;
+#pragma omp simd reduction(+ : mass)
+  for (Count i = 0; i < size; i++) mass += exponential(row[i] - highest);
+  auto total = [=, spread = std::log(mass)](float logit) { return logit - highest - spread + score; };
+  const Count forced = steps < starts.size(sentence) ? starts[sentence][steps] : -1;
+  for (Count at = 0; at < size; at += STRETCH) {
+    if (!(total(maxima[at / STRETCH]) > beam.lowest())) continue;
+    for (Count i = at; i < std::min(size, at + STRETCH); i++) {
+      const Count token = listed ? listed[i] : i;
+      if (forced < 0 ? !is_suppressed[token] : token == forced)
+        beam.offer({total(row[i]), entry, token});
+    }
+  }
+}
+
+void Search::finish(Count sentence, const Extension& last) {
+  const Count place = sentence * beam_size + finished[sentence]++;
+  totals[place] = last.score, lengths[place] = steps + 1;
+  int64_t* own = tokens + place * longest;
+  own[steps] = last.token;
+  for (Count n = steps - 1, entry = last.entry; n >= 0; n--) {
+    own[n] = decoder.entries[entry].token;
+    entry = decoder.entries[entry].previous;
+  }
+}
+
+}  // namespace
+
+// It borrows all that it is given. `allowed` is null without a shortlist.
+extern "C" void* new_search(Count, Decoder* decoder, Count sentences, Count beam_size, Count end,
+                            const int64_t* last_steps, const bool* is_suppressed,
+                            const int64_t* starts, const int64_t* start_places,
+                            const int64_t* allowed, const int64_t* allowed_places, Count longest,
+                            int64_t* tokens, int64_t* lengths, float* totals) {
+  for (Count sentence = 0; sentence < sentences; sentence++) decoder->begin(sentence);
+  return new Search{*decoder, beam_size, end, last_steps, is_suppressed, {starts, start_places},
+                    {allowed, allowed_places}, longest, tokens, lengths, totals,
+                    std::vector<Count>(sentences), Floats(sentences)};
+}
+
+// Takes steps for about so long, and tells whether any are left.
+extern "C" Count search_on(Count threads, void* given, const float* positions, float seconds) {
+  Search& search = *(Search*)given;
+  const double deadline = omp_get_wtime() + seconds;
+  do {
+    search.step(threads, positions + search.steps * search.decoder.model.width);
+  } while (!search.scores.empty() && omp_get_wtime() < deadline);
+  return !search.scores.empty();
+}
+
+extern "C" void delete_search(void* search) { delete (Search*)search; }
