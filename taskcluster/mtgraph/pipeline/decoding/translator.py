@@ -4,7 +4,6 @@ import dataclasses
 import itertools
 import os
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Self, TypeVar
 
@@ -19,7 +18,7 @@ from mtgraph.pipeline.decoding.text import Hypothesis, IsAbandoned, TextTranslat
 from mtgraph.pipeline.folders.directory import Languages, StoredModel, common_languages, open_model
 from mtgraph.pipeline.folders.shortlist import Shortlist
 from mtgraph.pipeline.io.cores import usable_cores
-from mtgraph.pipeline.model.device import prepare_device
+from mtgraph.pipeline.model.device import prepare_device, threads_with_cores
 from mtgraph.pipeline.model.native.transformer import fastest_transformer
 from mtgraph.pipeline.model.packing import Packed, group_by_length
 from mtgraph.pipeline.model.transformer import Transformer
@@ -166,15 +165,9 @@ def on_all_cores(decode: Callable[[Batch], Result], batches: Sequence[Batch]) ->
     threads = min(cores, len(batches), _MOST_THREADS)
     if threads < 2:
         return list(map(decode, batches))
-    pool = ThreadPoolExecutor(threads, initializer=_take, initargs=(cores // threads,))
+    pool = threads_with_cores(threads, cores // threads)
     try:
         return list(pool.map(decode, batches))
     finally:
         pool.shutdown(cancel_futures=True)
         torch.set_num_threads(cores)
-
-
-def _take(cores: int) -> None:
-    # A thread's first call copies the process's count, and would undo one that was set before it.
-    torch.get_num_threads()
-    torch.set_num_threads(cores)

@@ -3,6 +3,7 @@
 import ctypes
 import os
 import platform
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import torch
@@ -56,6 +57,17 @@ def _prepare_gpu() -> None:
         raise MtgraphError(
             f"torch {torch.__version__} cannot compute on this GPU ({cause}). {remedy}"
         ) from None
+
+
+def threads_with_cores(threads: int, cores: int) -> ThreadPoolExecutor:
+    """A pool whose threads each compute on so many cores."""
+
+    def take_cores() -> None:
+        # A thread's first call copies the process's count, and would undo one set before it.
+        torch.get_num_threads()
+        torch.set_num_threads(cores)
+
+    return ThreadPoolExecutor(threads, initializer=take_cores)
 
 
 def has_fast_bfloat16(device: torch.device) -> bool:

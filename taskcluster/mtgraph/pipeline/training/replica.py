@@ -11,6 +11,7 @@ from torch import Tensor
 
 from mtgraph.contract.errors import MtgraphError
 from mtgraph.pipeline.io.logs import log
+from mtgraph.pipeline.model.device import threads_with_cores
 from mtgraph.pipeline.model.dropout import Dropout
 from mtgraph.pipeline.model.loss import cross_entropy, guided_losses
 from mtgraph.pipeline.model.native.transformer import fastest_transformer
@@ -19,6 +20,10 @@ from mtgraph.pipeline.model.parameters import ParameterLayout
 from mtgraph.pipeline.training.loop import Gradient
 from mtgraph.pipeline.training.tokens import Indices, TokenizedSide
 from mtgraph.settings.groups import TrainingSettings
+
+# On a CPU, each half of the cores computes half of a batch. They then meet once an update, and not
+# after each of its hundreds of operations, where one that the system has paused holds all up.
+_LANES = 2
 
 
 @dataclass(frozen=True)
@@ -45,6 +50,17 @@ class Share:
     add_up: Callable[[Tensor], None] = lambda tensor: None
 
 
+class _Lane:
+    """The parameters, with a gradient of their own."""
+
+    def __init__(self, layout: ParameterLayout, row: Tensor) -> None:
+        # The loss rides behind the gradient, so that one exchange sums both.
+        self.sums, self.parameters = row.new_zeros(layout.length + 1), layout.views(row)
+        for name, gradient in layout.views(self.sums[:-1]).items():
+            self.parameters[name] = self.parameters[name].detach().requires_grad_()
+            self.parameters[name].grad = gradient
+
+
 class Replica:
     def __init__(
         self,
@@ -60,13 +76,14 @@ class Replica:
         self._exact, self._rounded = parameters, parameters.clone() if quantized else None
         self._layout, self._settings = layout, settings
         self._share, self._words = share, micro_batch_words
-        # The loss rides behind the gradient, so that one exchange sums both.
-        self._sums = parameters.new_zeros(layout.length + 1)
-        self._gradient = self._sums[:-1]
-        self._parameters = layout.views(parameters if self._rounded is None else self._rounded)
-        for name, gradient in layout.views(self._gradient).items():
-            self._parameters[name] = self._parameters[name].detach().requires_grad_()
-            self._parameters[name].grad = gradient
+        threads = torch.get_num_threads()
+        # Attention's dropout draws from torch's one generator, which threads would race for.
+        may_split = not (parameters.is_cuda or settings.transformer_dropout_attention)
+        lanes = _LANES if may_split and threads % _LANES == 0 else 1
+        computed_with = parameters if self._rounded is None else self._rounded
+        self._lanes = [_Lane(layout, computed_with) for _ in range(lanes)]
+        self._sums, self._gradient = self._lanes[0].sums, self._lanes[0].sums[:-1]
+        self._pool = threads_with_cores(lanes, threads // lanes) if lanes > 1 else None
 
     def backward(self, update: Update) -> Gradient:
         """Of the whole batch, once every process has added its share."""
@@ -87,34 +104,47 @@ class Replica:
         return Gradient(self._gradient, norm, self._sums[-1], total, total)
 
     def _accumulate(self, update: Update, sentences: Indices, passes: int) -> None:
+        lanes = len(self._lanes)
+        if lanes > 1:  # Dealt out by length, so that the lanes end together.
+            sentences = sentences[np.argsort(update.target.lengths(sentences), kind="stable")]
+
+        def compute(number: int) -> None:
+            lane, turns = self._lanes[number], min(len(sentences), passes * lanes)
+            lane.sums.zero_()
+            for turn in range(number, turns, lanes):
+                piece = turn * self._share.size + self._share.rank
+                self._add_gradient(lane, update, sentences[turn::turns], piece)
+
+        list((self._pool.map if self._pool else map)(compute, range(lanes)))
+        for lane in self._lanes[1:]:
+            self._sums += lane.sums
+
+    def _add_gradient(self, lane: _Lane, update: Update, part: Indices, piece: int) -> None:
         settings, device = self._settings, self._sums.device
-        self._sums.zero_()
-        for turn in range(passes):
-            part, piece = sentences[turn::passes], turn * self._share.size + self._share.rank
-            dropout = Dropout(
-                settings.transformer_dropout,
-                settings.transformer_dropout_attention,
-                settings.transformer_dropout_ffn,
-                seed=(settings.seed, update.number, 2 + piece),
+        dropout = Dropout(
+            settings.transformer_dropout,
+            settings.transformer_dropout_attention,
+            settings.transformer_dropout_ffn,
+            seed=(settings.seed, update.number, 2 + piece),
+        )
+        dtype = getattr(torch, settings.precision)
+        model = fastest_transformer(self._layout.architecture, lane.parameters, dtype, dropout)
+        source, target = (s.select(part).pack(device) for s in (update.source, update.target))
+        listed = update.loss_weights
+        weights = None if listed is None else upload(listed[part], device)
+        smoothing, tokens = settings.label_smoothing, len(update.target.tokens)
+        if update.links is None:
+            summed = cross_entropy(model, source, target, smoothing, weights)
+            (summed / tokens).backward()
+        else:
+            links, weight = (
+                upload(_columns(update.links.select(part)), device),
+                update.alignment_weight,
             )
-            dtype = getattr(torch, settings.precision)
-            model = fastest_transformer(self._layout.architecture, self._parameters, dtype, dropout)
-            source, target = (s.select(part).pack(device) for s in (update.source, update.target))
-            listed = update.loss_weights
-            weights = None if listed is None else upload(listed[part], device)
-            smoothing, tokens = settings.label_smoothing, len(update.target.tokens)
-            if update.links is None:
-                summed = cross_entropy(model, source, target, smoothing, weights)
-                (summed / tokens).backward()
-            else:
-                links, weight = (
-                    upload(_columns(update.links.select(part)), device),
-                    update.alignment_weight,
-                )
-                summed, astray = guided_losses(model, source, target, links, smoothing, weights)
-                terms = tokens + weight * len(update.links.tokens) / 2
-                ((summed + weight * astray) / terms).backward()
-            self._sums[-1:].add_(summed.detach())
+            summed, astray = guided_losses(model, source, target, links, smoothing, weights)
+            terms = tokens + weight * len(update.links.tokens) / 2
+            ((summed + weight * astray) / terms).backward()
+        lane.sums[-1:].add_(summed.detach())
 
     def _make_room(self, words: int, *, is_smallest: bool) -> None:
         if is_smallest:

@@ -43,10 +43,13 @@ inline void multiply_tile(Count depth, const Strided a, const PanelRow* panel, c
   Lanes sums[ROWS][TILE_VECTORS];
   for (Count i = 0; i < ROWS; i++)
     for (Count j = 0; j < TILE_VECTORS; j++) sums[i][j] = ((const Lanes*)&start.at(i, 0))[j];
-  for (Count k = 0; k < depth; k++)
+  for (Count k = 0; k < depth; k++) {
+    // The processor does not foresee the steps through a transposed factor.
+    __builtin_prefetch(&a.at(4 * TILE_ROWS, k), 0, 2);
     for (Count i = 0; i < ROWS; i++)
       for (Count j = 0; j < TILE_VECTORS; j++)
         sums[i][j] += a.at(i, k) * ((const Lanes*)panel[k].values)[j];
+  }
   for (Count i = 0; i < ROWS; i++)
     for (Count j = 0; j < TILE_VECTORS; j++) ((Lanes*)(to + i * to_step))[j] = sums[i][j];
 }
