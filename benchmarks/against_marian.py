@@ -7,20 +7,26 @@ Needs the `marian` extra, and a Linux machine that is doing nothing else.
 """
 
 import argparse
+import functools
 import os
 import re
 import statistics
 import subprocess
 import tempfile
+import timeit
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
 from peers import MARIAN, ON_CPU, marian_training, our_training, prepare, read_split
 
 from mtgraph import api
+from mtgraph.contract.artifacts import JOINT_VOCABULARY
+from mtgraph.pipeline.vocab.vocabulary import Vocabulary
 
 # The first interval holds start-up and is not counted.
 INTERVAL, INTERVALS = 10, 4
+PIECES = 8000
 REFERENCE_JOB = {
     "enc-depth": 3,
     "dec-depth": 3,
@@ -62,11 +68,36 @@ def train(name: str, command: list[str], folder: Path) -> Result:
     return result
 
 
+def peak_flops() -> float:
+    """The best that torch or the kernels reach with float32 matrices that stay in the cache."""
+    import torch
+
+    from mtgraph.pipeline.model.native.library import kernels_for
+
+    kernels, best = kernels_for(torch.device("cpu"), torch.float32), 0.0
+    left, right = torch.randn(1536, 256), torch.randn(256, 512)
+    for product in (torch.mm, *([kernels.product] if kernels else [])):
+        seconds = min(timeit.repeat(functools.partial(product, left, right), number=1, repeat=300))
+        best = max(best, 2 * len(left) * right.numel() / seconds)
+    return best
+
+
+def flops_per_token(sources_per_target: float) -> float:
+    """Of the matrix products with weights: one forward, and two backward."""
+    width, inner = REFERENCE_JOB["dim-emb"], REFERENCE_JOB["transformer-dim-ffn"]
+    encoder, decoder = REFERENCE_JOB["enc-depth"], REFERENCE_JOB["dec-depth"]
+    of_source = encoder * (4 * width + 2 * inner) + decoder * 2 * width
+    of_target = decoder * (6 * width + 2 * inner) + PIECES
+    return 6 * width * (of_source * sources_per_target + of_target)
+
+
 def compare_training(data: Path, rounds: int, precisions: list[str], workspace: int) -> None:
     ratios: dict[str, list[Result]] = {precision: [] for precision in precisions}
     with tempfile.TemporaryDirectory() as name:
         folder, pairs = Path(name), read_split(data, "train")
-        prepare(folder, pairs, pairs[:5], 8000)
+        prepare(folder, pairs, pairs[:5], PIECES)
+        encode = Vocabulary(folder / JOINT_VOCABULARY).encode
+        sources, targets = (sum(map(len, encode(side))) for side in zip(*pairs, strict=True))
         for number in range(rounds):
             command = marian_training(f"marian{number}", REFERENCE_JOB | {"workspace": workspace})
             theirs = train("Marian", command, folder)
@@ -75,6 +106,12 @@ def compare_training(data: Path, rounds: int, precisions: list[str], workspace: 
                 command = our_training(f"{precision}-{number}", options)
                 ours = train(f"mtgraph {precision}", command, folder)
                 found.append(Result(ours.speed / theirs.speed, ours.mebibytes / theirs.mebibytes))
+                if precision == "float32":
+                    # Not here: a child's peak memory is never less than its parent's.
+                    with ProcessPoolExecutor(1) as process:
+                        peak = process.submit(peak_flops).result()
+                    share = ours.speed * flops_per_token(sources / targets) / peak
+                    print(f"{'':16} {share:.0%} of the peak of {peak / 1e9:.0f} GFLOPS")
     for precision, found in ratios.items():
         speed, memory = map(statistics.median, zip(*found, strict=True))
         print(f"Medians, {precision}: {speed:.2f} times Marian's speed, {memory:.2f} of its memory")

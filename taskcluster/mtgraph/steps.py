@@ -106,6 +106,10 @@ _CHUNK = {
     "chunk": Option("the first line to take", integer(1), 1),
     "chunks": Option("the distance between taken lines", integer(1), 1),
 }
+_PART = {
+    "part": Option("the stretch of the corpus to take", integer(1), 1),
+    "parts": Option("how many stretches there are", integer(1), 1),
+}
 _LABELS = Option("each one's dataset", lambda text: text.split(",") if text else [], ())
 _BEST_MODEL = {"best-model": Option(choices=artifacts.METRICS, default=artifacts.METRICS[0])}
 _PRETRAINED = {
@@ -161,7 +165,7 @@ STEPS = {
     "clean-corpus": Step(
         version=3,
         inputs=["corpus"],
-        options=_NAME,
+        options=_NAME | _PART,
         settings=[cleaning.CleaningSettings],
         section="cleaning",
         outputs={"ready-set": CORPUS},

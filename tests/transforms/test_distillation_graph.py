@@ -182,6 +182,19 @@ def test_thresholds_apply_per_dataset(tmp_path):
     assert "--adequacy-encoder=inputs/adequacy-encoder" in words(tasks[min(filters)])
 
 
+def test_each_part_of_a_large_dataset_goes_through_the_filters_on_its_own():
+    tasks = graph(
+        {},
+        DATASETS | {"train": ["opus_NLLB/v1"]},
+        cleaning={"parts": 2, "min-adequacy": 0.5, "adequacy-chunks": 2},
+    )
+    stem, merged = "opus-NLLB-v1-en-de-part", tasks["merge-corpus-en-de"].dependencies
+    filters = [merged[f"train-{number}"] for number in (1, 2, 3, 4)]
+    assert filters == [f"filter-adequacy-{stem}{part}" for part in ("1-1", "1-2", "2-1", "2-2")]
+    assert tasks[filters[2]].dependencies["clean-corpus"] == f"clean-corpus-{stem}2"
+    assert {"--part=2", "--parts=2"} <= set(words(tasks[f"clean-corpus-{stem}2"]))
+
+
 @needs_shared
 def test_every_definition_is_valid():
     tasks = graph(

@@ -14,7 +14,7 @@ from mtgraph.config.tools import SAMPLER, SELECTION
 from mtgraph.contract.errors import UsageError
 from mtgraph.settings.sampler import SAMPLE_FILES, SAMPLES
 from mtgraph.settings.selection import (
-    RANDOM,
+    COMMITTEE_STRATEGIES,
     ROUND,
     SELECTION_FILES,
     SELECTION_TSV,
@@ -67,14 +67,14 @@ def select(
 ) -> Path:
     """Choose the next round's sentences from `pool`. Returns its folder, `round-N` in `output`.
 
-    The committee is several models, or one model's checkpoints; `random` needs none. What earlier
-    rounds in `output` chose is skipped, as are the lines of the `labelled` files. The settings are
-    those of the config's section `selection`, such as `words`.
+    The committee is several models, or one model's checkpoints; the default needs none. What
+    earlier rounds in `output` chose is skipped, as are the lines of the `labelled` files. The
+    settings are those of the config's section `selection`, such as `words`.
     """
     section, folder = as_section(settings, "selection"), Path(output).absolute()
     members = locate_models(committee, store)
     strategy = section.setdefault("strategy", SelectionSettings().strategy)
-    if strategy != RANDOM and len(members) < SMALLEST_COMMITTEE:
+    if strategy in COMMITTEE_STRATEGIES and len(members) < SMALLEST_COMMITTEE:
         members = _checkpoints(members)
     weights, recorded = _open(members, languages)
     if not (languages := languages or recorded):

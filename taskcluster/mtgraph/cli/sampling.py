@@ -81,6 +81,6 @@ def _select(options: argparse.Namespace) -> int:
         )
     print_lines([str(folder)])
     if options.models and not (settings.get("strategy") or settings.get("prefill")):
-        log.info("The choice is random, which is the default. --strategy lets the models choose.")
+        log.info("The default strategy asks no model. --strategy disagreement lets them choose.")
     log.info(next_step(folder))
     return 0

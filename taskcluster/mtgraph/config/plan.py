@@ -11,7 +11,7 @@ from mtgraph.config.tools import ESTIMATION, SAMPLER, SELECTION, TOOL_SECTIONS, 
 from mtgraph.contract.errors import UsageError, suggest
 from mtgraph.settings.foreign import FOREIGN
 from mtgraph.settings.groups import DistillationSettings, FirefoxSettings
-from mtgraph.settings.selection import RANDOM
+from mtgraph.settings.selection import COMMITTEE_STRATEGIES
 from mtgraph.steps import STEPS
 
 TEACHER, BACKWARDS, STUDENT = "train-teacher", "train-backwards", "train-student"
@@ -133,8 +133,8 @@ class Plan:
         given = self.config.get(section)
         if given is None or given.get("models"):
             return False
-        is_random = section == SELECTION and given.get("strategy", RANDOM) == RANDOM
-        return not is_random or bool(given.get("prefill"))
+        asks_models = section != SELECTION or given.get("strategy") in COMMITTEE_STRATEGIES
+        return asks_models or bool(given.get("prefill"))
 
     @property
     def has_ensemble(self) -> bool:

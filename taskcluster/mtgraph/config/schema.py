@@ -83,7 +83,13 @@ def _chunks(value: Any) -> int:
 def _cleaning_schema(folder: Path) -> dict[Any, Any]:
     parallel = settings_of(cleaning.CleaningSettings, cleaning.AdequacySettings) | {
         Optional("adequacy-encoder"): hub_name_or_folder(folder),
-        key("adequacy-chunks", "Tasks that share a dataset's adequacy filter."): _chunks,
+        key(
+            "parts", "Tasks that share a [large dataset's](data.md#large-corpora) cleaning."
+        ): _chunks,
+        key(
+            "adequacy-chunks",
+            "Tasks that share the adequacy filter of a dataset, or of each of its parts.",
+        ): _chunks,
     }
     mono = settings_of(cleaning.MonoCleaningSettings)
     return {

@@ -19,7 +19,7 @@ from mtgraph.config.validation import (
 from mtgraph.contract import values
 from mtgraph.settings import estimation
 from mtgraph.settings.sampler import SamplerSettings, one_line
-from mtgraph.settings.selection import RANDOM, SMALLEST_COMMITTEE, SelectionSettings
+from mtgraph.settings.selection import COMMITTEE_STRATEGIES, SMALLEST_COMMITTEE, SelectionSettings
 
 SAMPLER, SELECTION, ESTIMATION = TOOL_SECTIONS = ("sampler", "selection", "quality-estimation")
 SETS = ("train", "dev", "test")
@@ -103,7 +103,7 @@ def tool_problems(config: Mapping[str, Any]) -> Iterator[Problem]:
         if "input" not in sampler and "text" not in sampler and not sampler.get("start-text"):
             yield Problem((SAMPLER,), "has nothing to start from. Give input, text or start-text")
     selection = config.get(SELECTION)
-    if selection is not None and selection.get("strategy", RANDOM) != RANDOM:
+    if selection is not None and selection.get("strategy") in COMMITTEE_STRATEGIES:
         members = len(selection.get("models", ())) or config["experiment"].get(
             "teacher-ensemble", 1
         )

@@ -12,7 +12,8 @@ SELECTION_TSV = "selection.tsv"
 ROUND = "round.json"
 SELECTION_FILES = (SELECTION_XLIFF, SELECTION_TSV, ROUND)
 
-DISAGREEMENT, SCORE_VARIANCE, RANDOM = STRATEGIES = ("disagreement", "score-variance", "random")
+COVERAGE, RANDOM = "coverage", "random"
+DISAGREEMENT, SCORE_VARIANCE = COMMITTEE_STRATEGIES = ("disagreement", "score-variance")
 SMALLEST_COMMITTEE = 2
 
 
@@ -20,11 +21,11 @@ SMALLEST_COMMITTEE = 2
 class SelectionSettings(Settings):
     words: int = setting(integer(1), 2000)
     """The budget, in source words."""
-    # No committee has beaten it in benchmarks/active_learning.py.
-    strategy: str = setting(choice(*STRATEGIES), RANDOM)
-    """What makes a sentence worth translating. All but `random` need a committee."""
+    strategy: str = setting(choice(COVERAGE, *COMMITTEE_STRATEGIES, RANDOM), COVERAGE)
+    """What makes a sentence worth translating. `disagreement` and `score-variance` need a
+    committee."""
     coverage: float = setting(number(0, 1), 0.5)
-    """How much it counts that a sentence brings words which the training data lacks."""
+    """With a committee, how much it counts that a sentence brings words which training lacks."""
     near_duplicates: float = setting(share, 0.85)
     """The similarity from which two sentences count as one."""
     prefill: bool = setting(boolean, False)

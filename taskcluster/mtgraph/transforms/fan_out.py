@@ -40,6 +40,7 @@ _IDENTITY = (
     "mono",
     "subject",
     "member",
+    "part",
     "chunk",
     "fold",
 )
@@ -63,9 +64,18 @@ def _train_sets(config: TransformConfig, training: TrainingConfig) -> Values:
     return [] if pruned else _datasets(training, training.datasets("train"))
 
 
-def _adequacy_chunks(config: TransformConfig, training: TrainingConfig) -> Values:
+def _train_parts(config: TransformConfig, training: TrainingConfig) -> Values:
     values = []
     for dataset in _train_sets(config, training):
+        count = training.cleaning(dataset["dataset-name"]).get("parts", 1)
+        parts = [dataset | {"part": number + 1, "parts": count} for number in range(count)]
+        values += parts if count > 1 else [dataset]
+    return values
+
+
+def _adequacy_chunks(config: TransformConfig, training: TrainingConfig) -> Values:
+    values = []
+    for dataset in _train_parts(config, training):
         settings = training.cleaning(dataset["dataset-name"])
         if settings.get("min-adequacy"):
             values += [dataset | chunk for chunk in _chunks(settings.get("adequacy-chunks", 1))]
@@ -152,6 +162,7 @@ AXES: dict[str, Axis] = {
         training, (each for each in _parallel(training) if each.modifier)
     ),
     "train-set": _train_sets,
+    "train-part": _train_parts,
     "adequacy-chunk": _adequacy_chunks,
     "test-set": _test_sets,
     "mono-side": _mono_sides,
@@ -253,6 +264,7 @@ def label_for(kind: str, attributes: dict[str, Any], training: TrainingConfig) -
         None if kind.endswith(f"-{subject}") else subject,
         attributes.get("dataset"),
         languages,
+        "part" in attributes and f"part{attributes['part']}",
         attributes.get("member") or attributes.get("chunk") or attributes.get("fold"),
     )
     return "-".join(str(part) for part in parts if part)

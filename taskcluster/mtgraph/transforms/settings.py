@@ -48,6 +48,9 @@ _SHARES: dict[str, Share] = {
         "modifier": Dataset.from_name(attributes["dataset-name"]).modifier
     },
     "chunk": lambda _, attributes: {key: attributes[key] for key in ("chunk", "chunks")},
+    "part": lambda _, attributes: {
+        key: attributes[key] for key in ("part", "parts") if key in attributes
+    },
     "corpus-cap": _cap("corpus-max-sentences"),
     "dev-cap": _cap("dev-max-sentences"),
     "mono-dataset-cap": _cap("mono-max-sentences-{side}.per-dataset"),

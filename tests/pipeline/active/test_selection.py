@@ -120,13 +120,17 @@ def test_copies_near_copies_and_translated_sentences_are_passed_over(job):
 
 
 def test_random_selection_follows_the_seed_and_not_the_order(job):
-    first = texts(select(job(POOL, words=40)))
-    assert texts(select(job(POOL[::-1], words=40))) == first
-    assert texts(select(job(POOL, words=40, seed=2))) != first
+    first = texts(select(job(POOL, strategy="random", words=40)))
+    assert texts(select(job(POOL[::-1], strategy="random", words=40))) == first
+    assert texts(select(job(POOL, strategy="random", words=40, seed=2))) != first
 
 
-def test_the_default_is_random_and_needs_no_model(job):
-    assert select(job(POOL, words=40)).settings["strategy"] == "random"
+def test_the_default_needs_no_model_and_buys_what_the_pool_has_more_of_than_training(job):
+    known = [f"a dog sees the {noun}" for noun in ("cat", "bird", "fish", "horse", "cow", "hen")]
+    wanted = [f"click save to keep {noun}" for noun in ("drafts", "pictures", "settings")]
+    pool = ["quixotic zephyrs vex jumbled nymphs", *known[:3], *wanted]
+    record = select(job(pool, labelled=known[3:], words=5))
+    assert record.settings["strategy"] == "coverage" and texts(record)[0] in wanted
     with pytest.raises(MtgraphError, match="coverage has no effect"):
         select(job(POOL, coverage=1))
 

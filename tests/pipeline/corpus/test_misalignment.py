@@ -2,10 +2,11 @@ import json
 import os
 import random
 
+import numpy as np
 import pytest
 
 from mtgraph.contract.errors import MtgraphError
-from mtgraph.pipeline.corpus import cleaning
+from mtgraph.pipeline.corpus import cleaning, misalignment
 from mtgraph.pipeline.corpus.misalignment import find_misaligned
 from mtgraph.pipeline.io import cores
 from mtgraph.pipeline.io.corpus import pair_files, read_pairs, write_pairs
@@ -78,6 +79,13 @@ def test_a_repeated_pair_does_not_vouch_for_itself():
     assert find_misaligned(wrong * 20 + pairs[51:])[:1000].mean() > 0.9
 
 
+@pytest.mark.parametrize("step", [1, 1 << 55])
+def test_keys_are_numbered_as_numpy_does_however_large(step):
+    keys = np.random.default_rng(1).integers(100, size=500) * step
+    expected = np.unique(keys, return_inverse=True)
+    assert all(map(np.array_equal, misalignment._numbered(keys), expected))
+
+
 def test_a_setting_keeps_misaligned_pairs(tmp_path):
     pairs = [pair for _, pair in corpora.misaligned(invented(600), 0.1)]
     _, statistics = cleaned(tmp_path, pairs, "--identify-language=false")
@@ -97,6 +105,20 @@ def test_any_number_of_cores_gives_the_same_result(tmp_path, monkeypatch):
     kept, statistics = results[0]
     assert len(kept) == statistics["kept"] == pytest.approx(2610, abs=60)
     assert len(statistics["dropped"]["misaligned"]["samples"]) == 5
+
+
+@pytest.mark.parametrize("parts", [2, 5])
+def test_parts_together_keep_what_the_whole_keeps(tmp_path, monkeypatch, parts):
+    monkeypatch.setattr(cleaning, "WINDOW", 300)
+    monkeypatch.setattr(cores, "allotted_cores", lambda: 1)
+    pairs = [pair for _, pair in corpora.misaligned(invented(1300), 0.1)]
+    whole, _ = cleaned(tmp_path, pairs, "--identify-language=false")
+    each = [
+        cleaned(tmp_path, pairs, "--identify-language=false", f"--part={n + 1}", f"--parts={parts}")
+        for n in range(parts)
+    ]
+    assert [pair for kept, _ in each for pair in kept] == whole
+    assert len(whole) < 1250 and max(statistics["read"] for _, statistics in each) <= 700
 
 
 @pytest.mark.slow

@@ -1,5 +1,6 @@
 """The native kernels against torch's own operations, and how they are built."""
 
+import copy
 import logging
 import os
 import shutil
@@ -9,10 +10,12 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from torch import nn
 
 from mtgraph.pipeline.decoding.search import beam_search
 from mtgraph.pipeline.model.incremental import fastest_decoder
 from mtgraph.pipeline.model.native.library import SWITCH, kernels_for
+from mtgraph.pipeline.model.native.modules import with_fast_products
 from mtgraph.pipeline.model.native.transformer import fastest_transformer
 from mtgraph.pipeline.model.packing import Packed
 from mtgraph.pipeline.model.transformer import Transformer
@@ -146,6 +149,19 @@ def test_a_product_of_any_shape_is_torchs(shape, choices):
     factors = left, *left.stride(), right, *right.stride()
     kernels_for(CPU, torch.float32).run("product", *shape, *factors, result, adds)
     torch.testing.assert_close(result, expected, rtol=1e-4, atol=1e-4)
+
+
+@needs_compiler
+def test_torchs_own_layers_give_the_same_with_the_kernels_products(monkeypatch):
+    monkeypatch.setattr(kernels_for(CPU, torch.float32), "multiplies", True)
+    plain = nn.Sequential(nn.Linear(70, 9), nn.Tanh(), nn.Linear(9, 130))
+    fast, inputs = with_fast_products(copy.deepcopy(plain)), torch.randn(3, 5, 70)
+    ours, torchs = (
+        torch.autograd.grad(each(inputs).square().sum(), list(each.parameters()))
+        for each in (fast, plain)
+    )
+    assert type(fast[0]) is not nn.Linear and fast.state_dict().keys() == plain.state_dict().keys()
+    torch.testing.assert_close(ours, torchs, rtol=1e-4, atol=1e-4)
 
 
 @needs_compiler

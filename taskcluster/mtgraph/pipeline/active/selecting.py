@@ -28,7 +28,13 @@ from mtgraph.pipeline.io.lines import is_damaged, read_lines
 from mtgraph.pipeline.io.logs import log
 from mtgraph.pipeline.io.task_run import TaskRun
 from mtgraph.settings import selection
-from mtgraph.settings.selection import RANDOM, SCORE_VARIANCE, SelectionSettings
+from mtgraph.settings.selection import (
+    COMMITTEE_STRATEGIES,
+    COVERAGE,
+    RANDOM,
+    SCORE_VARIANCE,
+    SelectionSettings,
+)
 
 # Anything longer is no sentence.
 MOST_WORDS, MOST_CHARACTERS = 150, 2000
@@ -121,17 +127,18 @@ def _earlier_rounds(job: SelectionJob) -> list[Round]:
 
 def _committee(job: SelectionJob) -> Committee:
     settings = job.settings
-    if settings.strategy == RANDOM and settings.coverage != SelectionSettings().coverage:
+    asks_models = settings.strategy in COMMITTEE_STRATEGIES
+    if not asks_models and settings.coverage != SelectionSettings().coverage:
         raise UsageError(
-            f"coverage has no effect with the strategy {RANDOM}, which is the default. Leave it "
+            f"The setting coverage has no effect with the strategy {settings.strategy}. Leave it "
             f"out, or set the strategy to {selection.DISAGREEMENT}."
         )
     committee = Committee(job.committee, (job.src, job.trg), settings.beam_size)
-    if settings.strategy != RANDOM and len(committee.members) < selection.SMALLEST_COMMITTEE:
+    if asks_models and len(committee.members) < selection.SMALLEST_COMMITTEE:
         raise UsageError(
             f"A committee needs at least {selection.SMALLEST_COMMITTEE} different models to "
             f"disagree, and this one has {len(committee.members)}. Give more models, train with "
-            f"teacher-ensemble: 3, or use the strategy {RANDOM}."
+            f"teacher-ensemble: 3, or use the strategy {COVERAGE}."
         )
     if settings.prefill and not committee.members:
         raise UsageError("prefill needs a model to make the suggestions. Give one.")
@@ -144,8 +151,8 @@ class _Selection:
     ) -> None:
         self._job, self._settings, self._run = job, job.settings, run
         self._candidates, self._translated = candidates, translated
-        weighs_coverage = job.settings.coverage and job.settings.strategy != RANDOM
-        self._coverage = Coverage() if weighs_coverage else None
+        self._weight = {COVERAGE: 1, RANDOM: 0}.get(job.settings.strategy, job.settings.coverage)
+        self._coverage = Coverage() if self._weight else None
         self.counts = dict.fromkeys(("lines", *_SKIPPED, "candidates", "near-duplicates"), 0)
 
     def read_pool(self) -> None:
@@ -204,8 +211,8 @@ class _Selection:
     def ranked(self, committee: Committee) -> Iterator[None]:
         """The committee's scores stay among the artifacts until the block has succeeded."""
         settings = self._settings
-        if settings.strategy == RANDOM:
-            self._rank(_chance(settings.seed, each.plain) for each in self._candidates)
+        if settings.strategy not in COMMITTEE_STRATEGIES:
+            self._rank(map(self._own_score, self._candidates))
             yield
             return
         by_variance = settings.strategy == SCORE_VARIANCE
@@ -222,6 +229,11 @@ class _Selection:
         yield
         next(scored, None)
 
+    def _own_score(self, candidate: Candidate) -> float:
+        if self._coverage:
+            return self._coverage.gain(candidate.plain) / candidate.words
+        return _chance(self._settings.seed, candidate.plain)
+
     def _rank(self, scores: Iterator[float]) -> None:
         # Not strict: asking for one more score would clear the finished parts away.
         for candidate, score in zip(self._candidates, scores, strict=False):
@@ -230,7 +242,7 @@ class _Selection:
     def _priority(self, candidate: Candidate, score: float) -> float:
         if not self._coverage:
             return score
-        gain, weight = self._coverage.gain(candidate.plain), self._settings.coverage
+        gain, weight = self._coverage.gain(candidate.plain), self._weight
         return max(score, _LEAST_SCORE) ** (1 - weight) * (gain / candidate.words) ** weight
 
     def choose(self) -> list[Candidate]:

@@ -5,6 +5,7 @@ import itertools
 import operator
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -18,7 +19,7 @@ from mtgraph.pipeline.corpus.languages import FEWEST_LETTERS, Identifier, are_re
 from mtgraph.pipeline.corpus.misalignment import find_misaligned
 from mtgraph.pipeline.corpus.statistics import Statistics
 from mtgraph.pipeline.io.cores import on_every_core
-from mtgraph.pipeline.io.corpus import Columns
+from mtgraph.pipeline.io.corpus import Columns, read_columns
 from mtgraph.pipeline.io.lines import unescape
 from mtgraph.pipeline.io.logs import log
 from mtgraph.settings.cleaning import CleaningSettings, MonoCleaningSettings
@@ -112,6 +113,15 @@ def clean(
             f"{name}: most of it is not in {' and '.join(languages)}, and is left out. See the "
             "samples in the report; if they are good, set `identify-language: false` for it."
         )
+
+
+def read_part(files: Sequence[Path], part: int, parts: int) -> Iterator[Columns]:
+    """Parts end where windows do, so that together they keep just what the whole would."""
+    if parts == 1:
+        return read_columns(files)
+    count = sum(1 for _ in _windows(read_columns(files[:1])))
+    start, end = (count * number // parts for number in (part - 1, part))
+    return itertools.islice(_windows(read_columns(files)), start, end)
 
 
 def _windows(blocks: Iterable[Columns]) -> Iterator[Columns]:

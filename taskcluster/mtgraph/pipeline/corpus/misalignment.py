@@ -4,6 +4,7 @@ Decoys, which join the sides of different pairs, show what misaligned pairs look
 the real pairs look like that gives the threshold, so no labels are needed.
 """
 
+import functools
 import itertools
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -70,10 +71,9 @@ class _Side:
     """The distinct stems of each row, end to end. The real pairs' rows come before the decoys'."""
 
     def __init__(self, lines: Sequence[str], rows: Array, numbers: Mapping[str, int]) -> None:
-        cut = [
-            list(dict.fromkeys(_STEM.findall(line.casefold())))[:_MOST_STEMS] or [""]
-            for line in lines
-        ]
+        stems_of = functools.cache(_STEM.findall)
+        found = (itertools.chain(*map(stems_of, line.casefold().split())) for line in lines)
+        cut = [list(dict.fromkeys(stems))[:_MOST_STEMS] or [""] for stems in found]
         self.real = np.fromiter(map(numbers.__getitem__, itertools.chain(*cut)), np.int64)
         self.count, self.lengths = len(lines), measure(lines)[0][rows]
         self.sizes = np.array([len(stems) for stems in cut])[rows]
@@ -86,7 +86,25 @@ class _Side:
 
 
 def _ranges(starts: Array, sizes: Array) -> Array:
-    return np.repeat(starts - sizes.cumsum() + sizes, sizes) + np.arange(sizes.sum())
+    places = np.arange(sizes.sum())
+    places += np.repeat(starts - sizes.cumsum() + sizes, sizes)
+    return places
+
+
+def _numbered(keys: Array) -> tuple[Array, Array]:
+    """As `np.unique` with its inverse. Keys that carry their places sort three times as fast."""
+    bits = len(keys).bit_length()
+    if keys.max() >> (63 - bits):
+        return np.unique(keys, return_inverse=True)
+    keys <<= bits
+    keys |= np.arange(len(keys))
+    keys.sort()
+    places = keys & ((1 << bits) - 1)
+    keys >>= bits
+    firsts = np.flatnonzero(np.concatenate([[True], keys[1:] != keys[:-1]]))
+    distinct = keys[firsts]
+    keys[places] = np.arange(len(firsts)).repeat(np.diff(firsts, append=len(keys)))
+    return distinct, keys
 
 
 def _evidence(source: _Side, target: _Side, stems: int) -> Array:
@@ -96,8 +114,9 @@ def _evidence(source: _Side, target: _Side, stems: int) -> Array:
     # A cell joins a source stem to a target stem of its row. Cells of the same two are one entry.
     left = np.arange(len(widths)).repeat(widths)
     right = _ranges(target.starts[source.rows], widths)
-    keys, entries = np.unique(source.stems[left] * stems + target.stems[right], return_inverse=True)
-    near = np.exp(-_DIAGONAL * np.abs(source.places[left] - target.places[right]))
+    keys, entries = _numbered((source.stems * stems).repeat(widths) + target.stems[right])
+    near = source.places.repeat(widths) - target.places[right]
+    np.exp(-_DIAGONAL * np.abs(near, out=near), out=near)
     sources, targets = np.divmod(keys, stems)
     explained = _explained((source, left, sources), (target, right, targets), entries, near)
     explained += _explained((target, right, targets), (source, left, sources), entries, near)
@@ -125,7 +144,8 @@ def _explained(
     unexplained = _FREE * seen[other.real] / len(other.real) * nearness[: len(other.real)]
     table, usual = np.ones(len(heads)), seen[tails] / len(other.real)
     for _ in range(_PASSES):
-        shares = table[entries[real]] * near[real]
+        shares = table[entries[real]]
+        shares *= near[real]
         shares /= (np.bincount(effects[real], shares) + unexplained)[effects[real]]
         counts = np.bincount(entries[real], shares, len(heads))
         totals = np.bincount(heads, counts)
@@ -135,7 +155,10 @@ def _explained(
     others[real] -= shares
     totals = totals[side.stems] - np.bincount(causes[real], shares)[side.origins]
     usual = (seen[other.stems] - 0.5) / len(other.real)
-    chances = np.bincount(effects, near * (others + usual[effects]) / (totals + 1)[causes])
+    others += usual[effects]
+    others *= near
+    others /= (totals + 1)[causes]
+    chances = np.bincount(effects, others)
     return np.bincount(other.rows, np.log(_FREE + (1 - _FREE) * chances / nearness / usual))
 
 

@@ -65,7 +65,7 @@ class Transformer:
 
     @property
     def compiled(self) -> Owned | None:
-        """The kernels' decoder, with the parameters as they were when it was first asked for."""
+        """The kernels' own copy, with the parameters as they were when it was first asked for."""
         return None
 
     def encode(self, source: Packed) -> Tensor:

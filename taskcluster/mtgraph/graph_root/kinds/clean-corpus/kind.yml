@@ -10,9 +10,9 @@ transforms:
 tasks:
   clean:
     description: Drop the pairs of a training dataset that cannot be good translations
-    for-each: [train-set]
+    for-each: [train-part]
     step: {name: clean-corpus}
-    settings: [dataset-name]
+    settings: [part, dataset-name]
     inputs:
       corpus: {output: train-set, same: [dataset]}
     outputs: [ready-set]

@@ -16,4 +16,4 @@ tasks:
     step: {name: filter-adequacy}
     settings: [chunk, dataset-name]
     inputs:
-      corpus: {output: ready-set, same: [dataset], replace: true}
+      corpus: {output: ready-set, same: [dataset, part], replace: true}

@@ -34,16 +34,21 @@ void activate(Kind kind, Floats& values) {
 
 }  // namespace
 
-Decoder::Decoder(Count threads, const Model& model, Count sentences, const int64_t* starts,
-                 const float* memory)
-    : model(model), starts_(starts, starts + sentences + 1) {
-  for (const Block& block : model.blocks) {
-    const Count rows = block.kind == SOURCE_ATTENTION ? starts[sentences] : 0;
-    block.kept(threads, rows, memory, kept_.emplace_back(rows * block.kept.outputs).data());
+// The encoder takes one step, with all the tokens.
+void Decoder::encode(Count threads, const int64_t* tokens, const float* positions) {
+  Decoder encoder(*model.encoder, starts_);
+  for (size_t sentence = 0; sentence + 1 < starts_.size(); sentence++)
+    for (Count n = starts_[sentence]; n < starts_[sentence + 1]; n++)
+      encoder.entries.push_back({Count(sentence), n - starts_[sentence], -1, tokens[n]});
+  encoder.step(threads, positions);
+  for (size_t number = 0; number < model.blocks.size(); number++) {
+    if (model.blocks[number].kind != SOURCE_ATTENTION) continue;
+    kept_[number].resize(2 * encoder.states.size());
+    model.blocks[number].kept(threads, starts_.back(), encoder.states.data(), kept_[number].data());
   }
 }
 
-void Decoder::step(Count threads, const float* position) {
+void Decoder::step(Count threads, const float* positions) {
   const Count width = model.width, rows = entries.size() - done_;
   const Entry* added = &entries[done_];
   states.resize(rows * width);
@@ -51,6 +56,7 @@ void Decoder::step(Count threads, const float* position) {
   for (Count row = 0; row < rows; row++) {
     const Count token = added[row].token;
     const float* vector = token < 0 ? model.first_input : model.embeddings + token * width;
+    const float* position = positions + added[row].position * width;
     const float gain = token < 0 ? 1 : std::sqrt(width);
     for (Count i = 0; i < width; i++) states[row * width + i] = vector[i] * gain + position[i];
   }
@@ -60,7 +66,7 @@ void Decoder::step(Count threads, const float* position) {
     Floats& kept = kept_[number];
     if (block.before.scale) normalize(block.before, input_ = states);
     const float* input = block.before.scale ? input_.data() : states.data();
-    if (block.kind == SELF_ATTENTION || block.kind == SSRU) {
+    if (block.kept.outputs && block.kind != SOURCE_ATTENTION) {
       kept.resize(entries.size() * 2 * width);
       block.kept(threads, rows, input, &kept[done_ * 2 * width]);
     }
@@ -97,25 +103,30 @@ void Decoder::step(Count threads, const float* position) {
 void Decoder::attend(const Block& block, const float* kept, const Entry& entry, float* query) {
   const Count width = model.width, head_width = width / model.heads;
   seen_.clear();
-  if (block.kind == SOURCE_ATTENTION)
+  if (block.kind != SELF_ATTENTION)
     for (Count n = starts_[entry.sentence]; n < starts_[entry.sentence + 1]; n++)
       seen_.push_back(kept + n * 2 * width);
   else
     for (Count n = &entry - entries.data(); n >= 0; n = entries[n].previous)
       seen_.push_back(kept + n * 2 * width);
   const Count count = seen_.size(), room = groups_of(LANES, count) * LANES;
-  weights_.resize(room);
+  if (block.kind != ENCODER_ATTENTION)
+    for (const float* each : seen_) prefetch(each, 2 * width);
+  seen_.resize(room, seen_[0]);
+  weights_.resize(room * model.heads);
   const float scale = 1 / std::sqrt(head_width), *const* seen = seen_.data();
+  for (Count n = 0; n < count; n += 4)
+    for (Count head = 0; head < model.heads; head++)
+      *(Four*)&weights_[head * room + n] =
+          scale * dots(query, seen + n, head * head_width, (head + 1) * head_width);
   float* weights = weights_.data();
-  for (Count head = 0; head < width; head += head_width) {
+  for (Count head = 0; head < width; head += head_width, weights += room) {
     float highest = -INFINITY, mass = 0;
-    for (Count n = 0; n < count; n++) {
-      weights[n] = scale * dot(query + head, seen[n] + head, head_width);
-      highest = weights[n] > highest ? weights[n] : highest;
-    }
-    std::fill(weights + count, weights + room, -INFINITY);
-#pragma omp simd reduction(+ : mass)
-    for (Count n = 0; n < room; n++) mass += weights[n] = exponential(weights[n] - highest);
+    for (Count n = 0; n < count; n++) highest = weights[n] > highest ? weights[n] : highest;
+    for (Count at = 0; at < room; at += LANES)
+#pragma omp simd
+      for (Count n = 0; n < LANES; n++) weights[at + n] = exponential(weights[at + n] - highest);
+    for (Count n = 0; n < count; n++) mass += weights[n];
     Count i = head;
     for (; i + LANES <= head + head_width; i += LANES) {
       Lanes sum = {};
@@ -133,25 +144,29 @@ void Decoder::attend(const Block& block, const float* kept, const Entry& entry, 
 void Decoder::normalize(const Norm norm, Floats& rows) const {
   const Count width = model.width;
   for (float* row = rows.data(); norm.scale && row < rows.data() + rows.size(); row += width) {
-    float total = 0;
+    float total = 0, squares = 0;
 #pragma omp simd reduction(+ : total)
     for (Count i = 0; i < width; i++) total += row[i];
-    for (Count i = 0; i < width; i++) row[i] -= total / width;
-    const float inverse = 1 / std::sqrt(dot(row, row, width) / width + model.epsilon);
-    for (Count i = 0; i < width; i++) row[i] = row[i] * inverse * norm.scale[i] + norm.shift[i];
+    const float mean = total / width;
+#pragma omp simd reduction(+ : squares)
+    for (Count i = 0; i < width; i++) squares += (row[i] - mean) * (row[i] - mean);
+    const float inverse = 1 / std::sqrt(squares / width + model.epsilon);
+#pragma omp simd
+    for (Count i = 0; i < width; i++)
+      row[i] = (row[i] - mean) * inverse * norm.scale[i] + norm.shift[i];
   }
 }
 
 // What Python calls. A model copies its matrices, and borrows the embeddings and the norms.
 
-extern "C" Model* new_model(Count, Count width, Count heads, float epsilon, Count size,
-                            const float* embeddings, const float* first_input, const float* weight,
-                            const float* bias, const float* embedded_scale,
-                            const float* embedded_shift, const float* top_scale,
-                            const float* top_shift) {
-  return new Model{width, heads, epsilon, embeddings, first_input, weight,
-                   Linear(width, size, {weight, 1, width}, bias),
-                   {embedded_scale, embedded_shift}, {top_scale, top_shift}, {}};
+extern "C" Model* new_model(Count, Count width, Count heads, float epsilon, const float* embeddings,
+                            const float* embedded_scale, const float* embedded_shift,
+                            const float* top_scale, const float* top_shift, const Model* encoder,
+                            const float* first_input, const float* weight, const float* bias,
+                            Count size) {
+  return new Model{width, heads, epsilon, embeddings, {embedded_scale, embedded_shift},
+                   {top_scale, top_shift}, encoder, first_input, weight,
+                   Linear(width, size, {weight, 1, width}, bias), {}};
 }
 
 extern "C" void add_block(Count, Model* model, Kind kind, Count inner, const float* kept_weight,
@@ -172,16 +187,19 @@ extern "C" void add_block(Count, Model* model, Kind kind, Count inner, const flo
 extern "C" void delete_model(Model* model) { delete model; }
 
 extern "C" Decoder* new_decoder(Count threads, const Model* model, Count sentences,
-                                const int64_t* starts, const float* memory) {
-  return new Decoder(threads, *model, sentences, starts, memory);
+                                const int64_t* starts, const int64_t* tokens,
+                                const float* positions) {
+  Decoder* decoder = new Decoder(*model, {starts, starts + sentences + 1});
+  decoder->encode(threads, tokens, positions);
+  return decoder;
 }
 
 // Each row extends an entry by a token. Without tokens, each begins the sentence of its number.
 extern "C" void decode_step(Count threads, Decoder* decoder, Count rows, const int64_t* previous,
-                            const int64_t* tokens, const float* position, float* logits) {
+                            const int64_t* tokens, const float* positions, float* logits) {
   for (Count row = 0; row < rows; row++)
     tokens ? decoder->extend(previous[row], tokens[row]) : decoder->begin(row);
-  decoder->step(threads, position);
+  decoder->step(threads, positions);
   decoder->model.output(threads, rows, decoder->states.data(), logits);
 }
 

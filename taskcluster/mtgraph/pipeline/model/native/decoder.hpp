@@ -1,4 +1,4 @@
-// The decoder, one token at a time, in float32. A step is one call, and so has almost no fixed cost.
+// A model that translates, in float32. Encoding and each step are one call, with little fixed cost.
 #pragma once
 
 #include <cmath>
@@ -23,7 +23,7 @@ struct Norm {
   const float *scale, *shift;
 };
 
-enum Kind : Count { SELF_ATTENTION, SOURCE_ATTENTION, SSRU, RELU, SWISH, GELU };
+enum Kind : Count { ENCODER_ATTENTION, SELF_ATTENTION, SOURCE_ATTENTION, SSRU, RELU, SWISH, GELU };
 
 struct Block {
   Kind kind;
@@ -32,12 +32,15 @@ struct Block {
   Norm before, after;
 };
 
+// The encoder or the decoder. Only the decoder has an encoder, a first input and an output.
 struct Model {
   Count width, heads;
   float epsilon;
-  const float *embeddings, *first_input, *output_weight;
-  Linear output;
+  const float* embeddings;
   Norm of_embedded, of_top;
+  const Model* encoder;
+  const float *first_input, *output_weight;
+  Linear output;
   std::vector<Block> blocks;
 };
 
@@ -53,15 +56,16 @@ class Decoder {
   // The last step's result, with a row for each of its entries.
   Floats states;
 
-  // `memory` is the encoder's result, and `starts` has each sentence's first row there.
-  Decoder(Count threads, const Model& model, Count sentences, const int64_t* starts,
-          const float* memory);
+  // `starts` has the place of each sentence's first source token, and then their count.
+  Decoder(const Model& model, std::vector<Count> starts)
+      : model(model), starts_(starts), kept_(model.blocks.size()) {}
+  void encode(Count threads, const int64_t* tokens, const float* positions);
   void begin(Count sentence) { entries.push_back({sentence, 0, -1, -1}); }
   void extend(Count entry, Count token) {
     entries.push_back({entries[entry].sentence, entries[entry].position + 1, entry, token});
   }
-  // Computes the entries that were added since the last step. They all have this position vector.
-  void step(Count threads, const float* position);
+  // Computes the entries that were added since the last step.
+  void step(Count threads, const float* positions);
 
  private:
   void attend(const Block& block, const float* kept, const Entry& entry, float* query);

@@ -1,4 +1,4 @@
-"""The decoder and the beam search of the kernels."""
+"""Translating in the kernels: their copy of a model, its steps, and their beam search."""
 
 import itertools
 from collections.abc import Callable, Collection, Iterator, Sequence
@@ -8,12 +8,12 @@ import torch
 from torch import Tensor
 
 from mtgraph.pipeline.folders import layout
-from mtgraph.pipeline.model.native.library import Kernels, Owned
+from mtgraph.pipeline.model.native.library import Argument, Kernels, Owned
 from mtgraph.pipeline.model.packing import Packed
 from mtgraph.pipeline.model.transformer import Transformer
 
 # In the order of `Kind` in decoder.hpp.
-_KINDS = "self", "context", "rnn", "relu", "swish", "gelu"
+_KINDS = "encoder", "self", "context", "rnn", "relu", "swish", "gelu"
 # How long a search runs before its caller can stop it.
 _SECONDS = 0.05
 
@@ -21,9 +21,15 @@ Vectors = tuple[Tensor | None, Tensor | None]
 _NOTHING = None, None
 
 
-def compile_decoder(model: Transformer, kernels: Kernels) -> Owned:
-    """The decoder with its matrices copied into the order in which the kernels read them."""
-    shape, parameters = model.architecture, model.parameters
+def compile_model(model: Transformer, kernels: Kernels) -> Owned:
+    """The model with its matrices copied into the order in which the kernels read them."""
+    encoder = _compile_side(model, kernels, "encoder", None, None, None, None, 0)
+    output = model.output_weight, model.output_bias, len(model.output_weight)
+    return _compile_side(model, kernels, "decoder", encoder, model.first_input(), *output)
+
+
+def _compile_side(model: Transformer, kernels: Kernels, side: str, *rest: Argument) -> Owned:
+    shape, parameters, is_encoder = model.architecture, model.parameters, side == "encoder"
 
     def norm(steps: str, prefix: str, suffix: str = "") -> Vectors:
         if "n" not in steps:
@@ -33,39 +39,41 @@ def compile_decoder(model: Transformer, kernels: Kernels) -> Owned:
     def linear(block: str, letters: str) -> tuple[Tensor, Tensor]:
         return model.joined(block, "W", letters), model.joined(block, "b", letters)
 
-    def add(kind: str, inner: int, linears: Sequence[Vectors], before: str, after: str) -> None:
-        norms = (
-            norm(shape.transformer_preprocess, before, "_pre"),
-            norm(shape.transformer_postprocess, after),
-        )
-        tensors = itertools.chain(*linears, *norms)
+    def add(kind: str, inner: int, linears: Sequence[Vectors], first: str, last: str) -> None:
+        before = norm(shape.transformer_preprocess, first, "_pre")
+        tensors = itertools.chain(*linears, before, norm(shape.transformer_postprocess, last))
         kernels.run("add_block", compiled, _KINDS.index(kind), inner, *tensors)
 
     compiled = kernels.new(
         "model",
-        *(shape.dim_emb, model.heads, shape.norm_epsilon, len(model.output_weight)),
-        *(parameters[layout.embedding_name(shape, "decoder")], model.first_input()),
-        *(model.output_weight, model.output_bias),
-        *norm(shape.transformer_postprocess_emb, "decoder_emb", "_pre"),
-        *norm(shape.transformer_postprocess_top, "decoder_top"),
+        *(shape.dim_emb, model.heads, shape.norm_epsilon),
+        parameters[layout.embedding_name(shape, side)],
+        *norm(shape.transformer_postprocess_emb, f"{side}_emb", "_pre"),
+        *norm(shape.transformer_postprocess_top, f"{side}_top"),
+        *rest,
     )
-    for layer in range(1, shape.dec_depth + 1):
-        for kind in ("rnn" if shape.has_ssru else "self", "context"):
-            block = f"decoder_l{layer}_{kind}"
+    for layer in range(1, (shape.enc_depth if is_encoder else shape.dec_depth) + 1):
+        for kind in ["self"] if is_encoder else ["rnn" if shape.has_ssru else "self", "context"]:
+            block = f"{side}_l{layer}_{kind}"
             if kind == "rnn":
                 weight, bias = linear(block, "f")
-                terms = (
-                    torch.cat([weight, parameters[f"{block}_W"]], dim=1),
-                    torch.cat([bias, torch.zeros_like(bias)]),
-                )
+                weight = torch.cat([weight, parameters[f"{block}_W"]], dim=1)
+                terms = weight, torch.cat([bias, torch.zeros_like(bias)])
                 add(kind, 0, [terms, _NOTHING, _NOTHING], block, f"{block}_ffn")
             else:
-                linears = [linear(block, letters) for letters in ("kv", "q", "o")]
-                add(kind, shape.dim_emb, linears, f"{block}_Wo", f"{block}_Wo")
-        block = f"decoder_l{layer}_ffn"
+                linears, prefix = [linear(block, n) for n in ("kv", "q", "o")], f"{block}_Wo"
+                add(side if is_encoder else kind, shape.dim_emb, linears, prefix, prefix)
+        block = f"{side}_l{layer}_ffn"
         first, last, prefix = linear(block, "1"), linear(block, "2"), f"{block}_ffn"
         add(shape.transformer_ffn_activation, len(last[0]), [_NOTHING, first, last], prefix, prefix)
     return compiled
+
+
+def _known(tokens: Tensor, size: int) -> Tensor:
+    """The kernels would read past their tables."""
+    if (highest := tokens.numpy().max(initial=0)) >= size:
+        raise IndexError(f"The model has no token {highest}")
+    return tokens.contiguous()
 
 
 class NativeDecoder:
@@ -73,21 +81,22 @@ class NativeDecoder:
 
     def __init__(self, model: Transformer, compiled: Owned, source: Packed) -> None:
         self._model, self._kernels = model, compiled.kernels
-        memory = source.sentences, source.starts, model.encode(source)
-        self._decoder = self._kernels.new("decoder", compiled, *memory)
-        self._size, self._position, self._computed = len(model.output_weight), 0, 0
+        table = model.parameters[layout.embedding_name(model.architecture, "encoder")]
+        given = source.starts, _known(source.tokens, len(table)), model.positions(source.longest)
+        self._decoder = self._kernels.new("decoder", compiled, source.sentences, *given)
+        self._size, self._steps, self._computed = len(model.output_weight), 0, 0
         # The entry that each row extends.
         self._entries = torch.arange(source.sentences)
 
     def step(self, tokens: Tensor | None) -> Tensor:
         rows, first = len(self._entries), self._computed
-        if tokens is not None and (len(tokens) != rows or tokens.max() >= self._size):
+        if (tokens is None) != (first == 0) or (tokens is not None and len(tokens) != rows):
             raise ValueError(f"{rows} rows were kept, and these tokens are given: {tokens}")
-        position = self._model.positions(self._position + 1)[self._position]
-        logits = position.new_empty(rows, self._size)
-        given = self._entries, None if tokens is None else tokens.contiguous(), position
+        self._steps, self._computed = self._steps + 1, first + rows
+        positions = self._model.positions(self._steps)
+        logits = positions.new_empty(rows, self._size)
+        given = self._entries, None if tokens is None else _known(tokens, self._size), positions
         self._kernels.run("decode_step", self._decoder, rows, *given, logits)
-        self._position, self._computed = self._position + 1, first + rows
         self._entries = torch.arange(first, first + rows)
         return logits.log_softmax(dim=1)
 
@@ -109,28 +118,13 @@ class NativeDecoder:
         is_suppressed = np.zeros(self._size, dtype=bool)
         is_suppressed[list(suppressed_ids)] = True
         rules = torch.tensor(last_steps), torch.from_numpy(is_suppressed)
-        lists = (
-            *self._joined(starts or [()] * count),
-            *(self._joined(allowed) if allowed else _NOTHING),
-        )
+        begun = self._joined(starts or [()] * count)
+        listed = self._joined(allowed) if allowed else _NOTHING
         tokens = torch.empty(count * beam_size, longest, dtype=torch.long)
-        lengths, totals = (
-            tokens.new_zeros(len(tokens)),
-            torch.zeros(len(tokens), dtype=torch.float32),
-        )
-        search = self._kernels.new(
-            "search",
-            self._decoder,
-            count,
-            beam_size,
-            eos_id,
-            *rules,
-            *lists,
-            longest,
-            tokens,
-            lengths,
-            totals,
-        )
+        lengths = tokens.new_zeros(len(tokens))
+        totals = torch.zeros_like(lengths, dtype=torch.float32)
+        given = count, beam_size, eos_id, *rules, *begun, *listed, longest, tokens, lengths, totals
+        search = self._kernels.new("search", self._decoder, *given)
         positions, goes_on = self._model.positions(longest), True
         while goes_on:
             between()
@@ -143,6 +137,5 @@ class NativeDecoder:
     def _joined(self, lists: Sequence[Collection[int]]) -> tuple[Tensor, Tensor]:
         """Their tokens end to end, and where each list begins."""
         tokens = np.fromiter(itertools.chain.from_iterable(lists), dtype=np.int64)
-        if tokens.max(initial=0) >= self._size:  # The kernel would read past its tables.
-            raise ValueError(f"The model has no token {tokens.max()}")
-        return torch.from_numpy(tokens), torch.tensor([0, *itertools.accumulate(map(len, lists))])
+        places = torch.tensor([0, *itertools.accumulate(map(len, lists))])
+        return _known(torch.from_numpy(tokens), self._size), places

@@ -40,7 +40,7 @@ class Kernels:
     def __init__(self, path: Path, stored: torch.dtype) -> None:
         self._library = ctypes.CDLL(str(path))
         self._floats = stored, torch.float32
-        self._multiplies = stored == torch.float32 and bool(self.run("beats_torchs_products"))
+        self.multiplies = stored == torch.float32 and bool(self.run("beats_torchs_products"))
 
     def run(self, name: str, *arguments: Argument) -> int:
         """The result means nothing if the kernel has none."""
@@ -61,7 +61,7 @@ class Kernels:
 
     def product(self, left: Tensor, right: Tensor, onto: Tensor | None = None) -> Tensor:
         """left @ right, added in place to the contiguous `onto` if there is one. No gradient."""
-        if not self._multiplies:
+        if not self.multiplies:
             return left @ right if onto is None else onto.addmm_(left, right)
         to = left.new_empty(len(left), right.shape[1]) if onto is None else onto
         factors = left, *left.stride(), right, *right.stride()

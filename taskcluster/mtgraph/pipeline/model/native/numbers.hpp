@@ -22,19 +22,33 @@ constexpr Count LANES = 4;
 #endif
 using Lanes = float __attribute__((vector_size(4 * LANES), aligned(4), may_alias));
 
-inline float dot(const float* a, const float* b, Count length) {
-  using Four = float __attribute__((vector_size(16)));
-  union {
-    Lanes all = {};
-    Four parts[LANES / 4];
-  } sums;
-  Count i = 0;
-  for (; i + LANES <= length; i += LANES) sums.all += *(const Lanes*)(a + i) * *(const Lanes*)(b + i);
-  Four four = sums.parts[0];
-  for (Count part = 1; part < LANES / 4; part++) four += sums.parts[part];
-  float sum = (four[0] + four[2]) + (four[1] + four[3]);
-  for (; i < length; i++) sum += a[i] * b[i];
-  return sum;
+inline void prefetch(const float* values, Count count) {
+  for (Count i = 0; i < count; i += 16) __builtin_prefetch(values + i);
+}
+
+using Four = float __attribute__((vector_size(16), aligned(4), may_alias));
+
+// The dot products of one row with four others. Together they share most of the last additions.
+inline Four dots(const float* one, const float* const* others, Count start, Count end) {
+  Lanes sums[4] = {};
+  Count i = start;
+  for (; i + LANES <= end; i += LANES)
+    for (int n = 0; n < 4; n++)
+      sums[n] += *(const Lanes*)(one + i) * *(const Lanes*)(others[n] + i);
+  Four parts[4];
+  for (int n = 0; n < 4; n++) {
+    const Lanes s = sums[n];
+    auto part = [s](int at) { return Four{s[at], s[at + 1], s[at + 2], s[at + 3]}; };
+    parts[n] = part(0);
+    for (int at = 4; at < LANES; at += 4) parts[n] += part(at);
+  }
+  auto fold = [](Four a, Four b) {
+    return Four{a[0], a[2], b[0], b[2]} + Four{a[1], a[3], b[1], b[3]};
+  };
+  Four total = fold(fold(parts[0], parts[1]), fold(parts[2], parts[3]));
+  for (; i < end; i++)
+    total += one[i] * Four{others[0][i], others[1][i], others[2][i], others[3][i]};
+  return total;
 }
 
 using bfloat16 = uint16_t;

@@ -49,16 +49,16 @@ struct Search {
   Floats scores = {}, logits = {}, maxima = {};
   Count steps = 0;
 
-  void step(Count threads, const float* position);
+  void step(Count threads, const float* positions);
   const float* narrow_logits(Count sentence, const float* states, Count rows);
   void extend(Count entry, float score, const float* row, Beam& beam);
   void finish(Count sentence, const Extension& last);
 };
 
-void Search::step(Count threads, const float* position) {
+void Search::step(Count threads, const float* positions) {
   const Count rows = scores.size(), first = decoder.entries.size() - rows;
   const Count width = decoder.model.width, size = decoder.model.output.outputs;
-  decoder.step(threads, position);
+  decoder.step(threads, positions);
   Floats next;
   for (Count row = 0, made = 0, chunk = 0; row < rows;) {
     const Count sentence = decoder.entries[first + row].sentence;
@@ -73,7 +73,8 @@ void Search::step(Count threads, const float* position) {
         logits.resize(CHUNK_ROWS * size);
         decoder.model.output(threads, made - chunk, states + n * width, logits.data());
       }
-      const float* own = narrow ? narrow + n * allowed.size(sentence) : &logits[(row - chunk) * size];
+      const float* own =
+          narrow ? narrow + n * allowed.size(sentence) : &logits[(row - chunk) * size];
       extend(first + row, scores[row], own, beam);
     }
     for (const Extension& each : beam.best) {
@@ -92,12 +93,19 @@ void Search::step(Count threads, const float* position) {
 const float* Search::narrow_logits(Count sentence, const float* states, Count rows) {
   const Model& model = decoder.model;
   const Count size = allowed.size(sentence), width = model.width;
+  const int64_t* listed = allowed[sentence];
   logits.resize(rows * size);
-  for (Count column = 0; column < size; column++) {
-    const Count token = allowed[sentence][column];
-    for (Count row = 0; row < rows; row++)
-      logits[row * size + column] = model.output.bias[token] +
-                                    dot(states + row * width, model.output_weight + token * width, width);
+  for (Count first = 0; first < rows; first += 4) {
+    const Count count = std::min<Count>(4, rows - first);
+    const float* four[4];
+    for (Count n = 0; n < 4; n++) four[n] = states + (first + n % count) * width;
+    for (Count column = 0; column < size; column++) {
+      const Count token = listed[column], later = listed[std::min(size - 1, column + 8)];
+      prefetch(model.output_weight + later * width, width);
+      const Four found = dots(model.output_weight + token * width, four, 0, width);
+      for (Count n = 0; n < count; n++)
+        logits[(first + n) * size + column] = found[n] + model.output.bias[token];
+    }
   }
   return logits.data();
 }
@@ -118,7 +126,8 @@ void Search::extend(Count entry, float score, const float* row, Beam& beam) {
   float mass = 0;
 #pragma omp simd reduction(+ : mass)
   for (Count i = 0; i < size; i++) mass += exponential(row[i] - highest);
-  auto total = [=, spread = std::log(mass)](float logit) { return logit - highest - spread + score; };
+  const float spread = std::log(mass);
+  auto total = [=](float logit) { return logit - highest - spread + score; };
   const Count forced = steps < starts.size(sentence) ? starts[sentence][steps] : -1;
   for (Count at = 0; at < size; at += STRETCH) {
     if (!(total(maxima[at / STRETCH]) > beam.lowest())) continue;
@@ -160,7 +169,7 @@ extern "C" Count search_on(Count threads, void* given, const float* positions, f
   Search& search = *(Search*)given;
   const double deadline = omp_get_wtime() + seconds;
   do {
-    search.step(threads, positions + search.steps * search.decoder.model.width);
+    search.step(threads, positions);
   } while (!search.scores.empty() && omp_get_wtime() < deadline);
   return !search.scores.empty();
 }

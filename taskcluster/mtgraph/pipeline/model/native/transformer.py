@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from mtgraph.pipeline.model.dropout import NO_DROPOUT, Draws, Dropout
-from mtgraph.pipeline.model.native.decoding import compile_decoder
+from mtgraph.pipeline.model.native.decoding import compile_model
 from mtgraph.pipeline.model.native.library import (
     Kernels,
     Owned,
@@ -63,12 +63,17 @@ class _NativeTransformer(Transformer):
     @functools.cached_property
     @torch.no_grad()
     def _compiled(self) -> Owned:
-        return compile_decoder(self, self.loaded)
+        return compile_model(self, self.loaded)
+
+    def logits(self, states: Tensor) -> Tensor:
+        if self.output_bias is None or self.dtype != torch.float32 or states.dim() != 2:
+            return super().logits(states)
+        return self._linear(states, self.output_weight.T, self.output_bias)
 
     def _linear(self, rows: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
         if not self.kernels or self.dtype != torch.float32:
             return super()._linear(rows, weight, bias)
-        return Product.apply(rows, weight, self.kernels) + bias
+        return Product.apply(rows, weight, self.kernels).add_(bias)
 
     def _residual(self, block: str, norm: str, body: Attention, last: str, rows: Tensor) -> Tensor:
         shape, kernels = self.architecture, self.kernels

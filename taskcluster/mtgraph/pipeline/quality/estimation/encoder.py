@@ -13,6 +13,7 @@ from torch.nn import functional
 from mtgraph.pipeline.io.files import write_text
 from mtgraph.pipeline.model.dropout import NO_DROPOUT, Dropout
 from mtgraph.pipeline.model.hub import import_transformers
+from mtgraph.pipeline.model.native.modules import with_fast_products
 from mtgraph.pipeline.quality.estimation.network import Backbone, Sides, padded, spans
 from mtgraph.pipeline.quality.estimation.windows import Window, tokens_of
 from mtgraph.pipeline.quality.sentence_encoder import (
@@ -36,7 +37,7 @@ class Encoder(Backbone):
         super().__init__()
         if getattr(model, "pooler", None) is not None:
             model.pooler = None
-        self.model = model.eval().requires_grad_(False)
+        self.model = with_fast_products(model.eval().requires_grad_(False))
         self._stored_tokenizer, self._tokenizer = tokenizer, Tokenizer.from_str(tokenizer)
         self._tokenizer.no_padding()
         self._tokenizer.no_truncation()
