@@ -204,7 +204,7 @@ STEPS = {
         outputs={"backtranslations": CORPUS, "distilled": CORPUS},
     ),
     "build-vocab": Step(
-        version=2,
+        version=3,
         inputs=["corpus"],
         optional_inputs=["mono"],
         settings=[groups.VocabularySettings],
@@ -409,7 +409,7 @@ STEPS = {
         resumable=True,
     ),
     "select": Step(
-        version=2,
+        version=3,
         inputs=["pool"],
         optional_inputs=["models", "labelled", "rounds"],
         options={"pool-name": _FILE_NAME},

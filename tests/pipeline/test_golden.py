@@ -30,7 +30,7 @@ GOLDEN = {
     "merge-devset": (1, "efe575552520"),
     "merge-mono": (1, "a9ae6748f13f"),
     "merge-synthetic": (2, 443),
-    "build-vocab": (2, "5c6688b8a006"),
+    "build-vocab": (3, "5c6688b8a006"),
     "import-vocab": (1, "efced1d9b398"),
     "preprocess": (2, "89654fa8dee8"),
     "train": (3, ("813b8351db5f", pytest.approx(1.79, abs=0.02))),
@@ -44,7 +44,7 @@ GOLDEN = {
     "release": (2, "084850b0f4a1"),
     "pretrain": (2, ("0a4535e93c32", pytest.approx(3.48, abs=0.02))),
     "sample": (2, "abfbeb09b502"),
-    "select": (2, "813190c8b5a2"),
+    "select": (3, "813190c8b5a2"),
 }
 
 

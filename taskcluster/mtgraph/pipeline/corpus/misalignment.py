@@ -8,7 +8,7 @@ import functools
 import itertools
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import regex
@@ -31,6 +31,7 @@ _MOST_STEMS = 48
 _FEWEST_PAIRS = 200
 _DECOYS = 3000
 _PASSES = 3
+_BLOCK_ROWS = 50
 # The share of words that translate nothing, and how strongly words keep their place.
 _FREE, _DIAGONAL = 0.3, 3
 # A misaligned pair does more harm than a good one does good, so this chance of it is enough.
@@ -107,21 +108,50 @@ def _numbered(keys: Array) -> tuple[Array, Array]:
     return distinct, keys
 
 
+class _Cells(NamedTuple):
+    """Of a few rows. A cell joins a source stem to a target stem of its row."""
+
+    # For each side, the rows' stretch of its stems, and each cell's place in that.
+    spans: tuple[slice, ...]
+    places: tuple[Array, ...]
+    near: Array
+    # Cells of the same two stems are one entry.
+    entries: Array
+
+
+def _cells(source: _Side, target: _Side, stems: int) -> tuple[list[_Cells], Array]:
+    """In blocks that stay in a core's cache, and each entry's two stems as one number."""
+    count, sizes = source.count, source.sizes * target.sizes
+    starts = [*range(0, count, _BLOCK_ROWS), *range(count, len(sizes), _BLOCK_ROWS), len(sizes)]
+    keys, entries = np.empty(sizes.sum(), np.int64), np.empty(sizes.sum(), np.int32)
+    blocks, end = [], 0
+    for first, last in itertools.pairwise(starts):
+        ours, theirs = (
+            slice(side.starts[first], side.starts[last - 1] + side.sizes[last - 1])
+            for side in (source, target)
+        )
+        rows = source.rows[ours]
+        widths = target.sizes[rows]
+        left = np.arange(len(rows)).repeat(widths)
+        right = _ranges(target.starts[rows] - theirs.start, widths)
+        own = slice(end, end := end + len(left))
+        keys[own] = (source.stems[ours] * stems)[left] + target.stems[theirs][right]
+        near = np.exp(-_DIAGONAL * np.abs(source.places[ours][left] - target.places[theirs][right]))
+        places = left.astype(np.int16), right.astype(np.int16)
+        blocks.append(_Cells((ours, theirs), places, near.astype(np.float32), entries[own]))
+    distinct, entries[:] = _numbered(keys)
+    return blocks, distinct
+
+
 def _evidence(source: _Side, target: _Side, stems: int) -> Array:
     """For each row: how well its words explain each other, the rare ones that both sides have,
     how far the lengths differ, its size, and a constant."""
-    count, widths = source.count, target.sizes[source.rows]
-    # A cell joins a source stem to a target stem of its row. Cells of the same two are one entry.
-    left = np.arange(len(widths)).repeat(widths)
-    right = _ranges(target.starts[source.rows], widths)
-    keys, entries = _numbered((source.stems * stems).repeat(widths) + target.stems[right])
-    near = source.places.repeat(widths) - target.places[right]
-    np.exp(-_DIAGONAL * np.abs(near, out=near), out=near)
+    count, (blocks, keys) = source.count, _cells(source, target, stems)
     sources, targets = np.divmod(keys, stems)
-    explained = _explained((source, left, sources), (target, right, targets), entries, near)
-    explained += _explained((target, right, targets), (source, left, sources), entries, near)
+    explained = _explained((source, 0, sources), (target, 1, targets), blocks)
+    explained += _explained((target, 1, targets), (source, 0, sources), blocks)
 
-    copied = left[(sources == targets)[entries]]
+    copied = np.isin(*(side.rows * stems + side.stems for side in (source, target)), True)
     seen = np.bincount(np.concatenate([source.real, target.real]))[source.stems[copied]]
     shared = np.bincount(source.rows[copied], np.log(2 * count / seen), len(source.sizes))
     expected = source.lengths * target.lengths[:count].sum() / source.lengths[:count].sum()
@@ -131,35 +161,37 @@ def _evidence(source: _Side, target: _Side, stems: int) -> Array:
 
 
 def _explained(
-    given: tuple[_Side, Array, Array],
-    wanted: tuple[_Side, Array, Array],
-    entries: Array,
-    near: Array,
+    given: tuple[_Side, int, Array], wanted: tuple[_Side, int, Array], blocks: Sequence[_Cells]
 ) -> Array:
     """For each row, the log of how much likelier IBM model 2 makes one side than its words'
-    frequencies do. A side comes with its stem's place in each cell, and that stem in each entry."""
-    (side, causes, heads), (other, effects, tails) = given, wanted
-    real = slice(np.searchsorted(causes >= len(side.real), True))
-    seen, nearness = np.bincount(other.real), np.bincount(effects, near)
-    unexplained = _FREE * seen[other.real] / len(other.real) * nearness[: len(other.real)]
-    table, usual = np.ones(len(heads)), seen[tails] / len(other.real)
+    frequencies do. A side comes with its number, and its stem in each entry."""
+    (side, cause, heads), (other, effect, tails) = given, wanted
+    real = [block for block in blocks if block.spans[cause].start < len(side.real)]
+    seen, words = np.bincount(other.real), len(other.real)
+    nearness = np.concatenate([np.bincount(block.places[effect], block.near) for block in blocks])
+    unexplained = _FREE * seen[other.real] / words * nearness[:words]
+    table, usual = np.ones(len(heads)), seen[tails] / words
     for _ in range(_PASSES):
-        shares = table[entries[real]]
-        shares *= near[real]
-        shares /= (np.bincount(effects[real], shares) + unexplained)[effects[real]]
-        counts = np.bincount(entries[real], shares, len(heads))
+        counts, added = np.zeros(len(heads)), []
+        for spans, places, near, entries in real:
+            effects, shares = places[effect].astype(np.intp), table.take(entries) * near
+            shares /= (np.bincount(effects, shares) + unexplained[spans[effect]]).take(effects)
+            np.add.at(counts, entries, shares)
+            added.append(shares)
         totals = np.bincount(heads, counts)
         table = (counts + usual) / (totals + 1)[heads]
     # Each row is judged without what it added itself. A word seen nowhere else then says nothing.
-    others = counts[entries].astype(float, copy=False)
-    others[real] -= shares
-    totals = totals[side.stems] - np.bincount(causes[real], shares)[side.origins]
-    usual = (seen[other.stems] - 0.5) / len(other.real)
-    others += usual[effects]
-    others *= near
-    others /= (totals + 1)[causes]
-    chances = np.bincount(effects, others)
-    return np.bincount(other.rows, np.log(_FREE + (1 - _FREE) * chances / nearness / usual))
+    own = [np.bincount(b.places[cause], shares) for b, shares in zip(real, added, strict=True)]
+    totals = totals[side.stems] - np.concatenate(own)[side.origins] + 1
+    usual, chances = (seen[other.stems] - 0.5) / words, []
+    for (spans, places, near, entries), shares in zip(
+        blocks, [*added, *[0] * len(blocks)], strict=False
+    ):
+        others = counts.take(entries) - shares + usual[spans[effect]].take(places[effect])
+        others *= near / totals[spans[cause]].take(places[cause])
+        chances.append(np.bincount(places[effect], others))
+    gains = _FREE + (1 - _FREE) * np.concatenate(chances) / nearness / usual
+    return np.bincount(other.rows, np.log(gains))
 
 
 def _doubts(real: Array, decoys: Array) -> Array:

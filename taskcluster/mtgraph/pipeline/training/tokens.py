@@ -206,7 +206,7 @@ def tokenize(
                     range(len(block)),
                     strict=True,
                 )
-                fitting = [pair for pair in encoded if max(map(len, pair[:2])) <= max_length]
+                fitting = [p for p in encoded if len(p[0]) <= max_length >= len(p[1])]
                 factors = np.array([pair[2] for pair in fitting], np.float32)
                 weights.write(factors.tobytes())
                 weighted = weighted or bool((factors != 1).any())

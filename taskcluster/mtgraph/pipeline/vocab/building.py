@@ -10,12 +10,14 @@ from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
+import numpy as np
 import regex
 import sentencepiece
 from sentencepiece.sentencepiece_model_pb2 import ModelProto
 
 from mtgraph.contract.artifacts import vocabulary_files
 from mtgraph.contract.errors import MtgraphError
+from mtgraph.pipeline.io.cores import on_every_core
 from mtgraph.pipeline.io.corpus import PairFiles, in_blocks, read_pairs
 from mtgraph.pipeline.io.files import write_bytes
 from mtgraph.pipeline.io.logs import log
@@ -25,13 +27,15 @@ from mtgraph.settings.groups import LOSSLESS, VocabularySettings
 _Row = TypeVar("_Row")
 
 # (pairs in the corpus up to, pieces)
-_AUTOMATIC_SIZES = ((100_000, 4000), (500_000, 8000), (2_000_000, 16_000))
+_AUTOMATIC_SIZES = ((20_000, 4000), (500_000, 8000), (2_000_000, 16_000))
 _LARGEST_AUTOMATIC_SIZE = 32_000
 # Byte pieces spell any unseen character, but take 256 places.
 _SMALLEST_WITH_BYTES = 1000
 # The trained pieces depend on the thread count, so it must not follow the machine.
 _THREADS = 8
 _ERRORS_ONLY = 2
+# SentencePiece sorts all of its text on one core. From so many lines on, it gets each word once.
+_FEWEST_COUNTED_LINES, _COUNTED_AT_ONCE = 200_000, 50_000
 # SentencePiece keeps two characters for itself, and would give U+2581 back as a space. So it reads
 # them as pairs of noncharacters, and turns those back.
 _ESCAPES = {"\u2581": "\ufdd1\ufdd2", "\u2585": "\ufdd1\ufdd3", "\ufdd1": "\ufdd1\ufdd1"}
@@ -100,15 +104,35 @@ def _as_json(find: Callable[[list[str]], str], texts: Mapping[str, list[str]]) -
     return json.dumps({language: find(lines) for language, lines in texts.items()}).encode()
 
 
+def _summed(parts: Iterable[Counter[str]]) -> Counter[str]:
+    total = Counter[str]()
+    for part in parts:
+        total.update(part)
+    return total
+
+
+def _count_characters(lines: list[str]) -> Counter[str]:
+    found = np.bincount(np.frombuffer("".join(lines).encode("utf-32-le"), np.uint32))
+    return Counter({chr(code): int(found[code]) for code in np.flatnonzero(found)})
+
+
+def _count_inner_words(lines: list[str]) -> Counter[str]:
+    return Counter(_INNER_WORD.findall("\n".join(lines)))
+
+
+def _count_words(lines: list[str]) -> Counter[str]:
+    return Counter(" ".join(lines).replace("\t", " ").split(" "))
+
+
 def _alphabet(lines: list[str]) -> str:
-    counts = Counter(itertools.chain.from_iterable(lines))
+    counts = _summed(map(_count_characters, in_blocks(lines, _COUNTED_AT_ONCE)))
     least = min(_LEARNT_FROM, 1 + len(lines) // _LEARNT_ONCE_IN)
     return "".join(character for character, count in counts.most_common() if count >= least)
 
 
 def _openers(lines: list[str]) -> str:
     first = Counter(match[1] for match in map(_FIRST_WORD.match, lines) if match)
-    inner = Counter(itertools.chain.from_iterable(map(_INNER_WORD.findall, lines)))
+    inner = _summed(on_every_core(_count_inner_words, in_blocks(lines, _COUNTED_AT_ONCE)))
     return " ".join(
         word
         for word, count in first.items()
@@ -139,6 +163,15 @@ def _without_rare(vocabulary: Vocabulary, lines: list[str], settings: Vocabulary
     return model.SerializeToString()
 
 
+def _condensed(lines: list[str]) -> list[str] | None:
+    """Each word with its count, unless that is hardly shorter, as in a script without spaces."""
+    counts = _summed(on_every_core(_count_words, in_blocks(lines, _COUNTED_AT_ONCE)))
+    # SentencePiece takes each such row twice.
+    if 2 * sum(map(len, counts)) > sum(map(len, lines)):
+        return None
+    return [f"{word}\t{count}" for word, count in counts.items() if word]
+
+
 def _train(lines: list[str], size: int, settings: VocabularySettings) -> bytes:
     model = io.BytesIO()
     with_bytes = size >= _SMALLEST_WITH_BYTES
@@ -150,9 +183,11 @@ def _train(lines: list[str], size: int, settings: VocabularySettings) -> bytes:
         normalization = {"normalizer": _replacer(_ESCAPES.items(), marks_words=True)}
         inverse = _replacer(zip(_ESCAPES.values(), _ESCAPES, strict=True), marks_words=False)
         denormalizer.denormalizer_spec.MergeFromString(inverse.serialized_normalizer_spec())
+    counted = _condensed(lines) if len(lines) >= _FEWEST_COUNTED_LINES else None
     try:
         sentencepiece.SentencePieceTrainer.train(
-            sentence_iterator=iter(lines),
+            sentence_iterator=iter(counted or lines),
+            **({"input_format": "tsv"} if counted else {}),
             model_writer=model,
             vocab_size=size,
             hard_vocab_limit=False,
