@@ -62,7 +62,11 @@ def _buckets(plain_text: str) -> list[int]:
 
 
 class Coverage:
-    """A sentence gains by terms that the pool uses often, and the training data seldom."""
+    """A sentence gains by terms that the pool uses often, and the training data seldom.
+
+    The gain is what it adds to the sum, over the pool's terms, of the log of their counts in the
+    training data. That sum is highest when both have the same mix.
+    """
 
     def __init__(self) -> None:
         self._in_pool, self._translated = np.zeros((2, _BUCKETS), dtype=np.uint32)
@@ -77,5 +81,5 @@ class Coverage:
         """Adding translated text can only lower it."""
         buckets = _buckets(plain_text)
         # A term that only this sentence has may well never come again.
-        use = np.sqrt(self._in_pool[buckets].clip(min=1) - 0.9)
-        return float((use / (1.0 + self._translated[buckets])).sum())
+        uses = (self._in_pool[buckets] - 0.9).clip(min=0.01)
+        return float((uses * np.log1p(1 / (1.0 + self._translated[buckets]))).sum())
