@@ -29,13 +29,21 @@ lint: install
 
 # Beside Marian and CTranslate2: `make benchmark MULTI30K=folder`. It takes over an hour.
 benchmark: export MULTI30K := $(abspath $(MULTI30K))
+benchmark: export MTGRAPH_STORE := work/multi30k/store
 benchmark:
 	@test -d '$(MULTI30K)' || { echo 'Set MULTI30K to the folder with its files.' >&2; exit 2; }
 	$(MAKE) install EXTRAS=demo,dev,marian,shortlist
 	$(BIN)/mtgraph run configs/multi30k.yml --workdir work/multi30k
 	$(BIN)/python benchmarks/against_marian.py '$(MULTI30K)' --model work/multi30k/model
 	$(BIN)/python benchmarks/decoding.py work/multi30k/model '$(MULTI30K)'
+	rm -rf work/multi30k/store
+	$(BIN)/mtgraph models add work/multi30k/model --id checkpoint
+	$(BIN)/mtgraph models release checkpoint --id release
+	$(BIN)/python benchmarks/serving.py checkpoint '$(MULTI30K)/val.en.gz'
+	$(BIN)/python benchmarks/serving.py release '$(MULTI30K)/val.en.gz'
 	$(BIN)/python benchmarks/time_to_quality.py '$(MULTI30K)'
+	$(BIN)/python benchmarks/shared_cores.py --updates 40
+	$(BIN)/python benchmarks/first_update.py
 
 install: $(INSTALLED)
 

@@ -2,11 +2,13 @@
 
     python benchmarks/cleaning.py quality
     python benchmarks/cleaning.py misaligned
+    python benchmarks/cleaning.py gain [--updates 1500]
     python benchmarks/cleaning.py thresholds
     python benchmarks/cleaning.py speed --opusfilter EXECUTABLE [--pairs 300000]
 
 `quality` runs the rules and the adequacy filter on NTREX, with and without faults mixed in.
 `misaligned` gives a share of the pairs the target of another, and runs the default cleaning.
+`gain` trains configs/multi30k.yml on pairs of which 30% are misaligned, without and with that rule.
 `thresholds` shows what the recommended min-adequacy was chosen on, which is not NTREX.
 `speed` runs the rules beside OpusFilter, which needs an environment of its own:
 pip install 'opusfilter[pycld2]==3.3.1' 'py3langid<0.4'
@@ -21,6 +23,10 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
+import yaml
+
+from mtgraph import api
+from mtgraph.config import TrainingConfig
 from mtgraph.pipeline.io.corpus import pair_files, read_pairs, write_pairs
 from mtgraph.settings.cleaning import RECOMMENDED_ADEQUACY, AdequacySettings
 from support import corpora
@@ -77,6 +83,25 @@ def misaligned(folder: Path, options: argparse.Namespace) -> None:
             removed = corpora.removed_shares(labelled, kept)
             cells.append(f"{removed.get('misaligned', 0):6.1%} {removed['good']:6.2%}")
         print(f"{name:34}", *cells, flush=True)
+
+
+def gain(folder: Path, options: argparse.Namespace) -> None:
+    noisy = corpora.misaligned(corpora.multi30k("train"), SHARES[-1])
+    write_pairs(pair_files(folder, "en", "de"), (pair for _, pair in noisy))
+    config = yaml.safe_load((Path(__file__).parents[1] / "configs/multi30k.yml").read_bytes())
+    config["training"]["teacher"]["after"] = f"{options.updates}u"
+    config["datasets"] = {
+        "train": ["file_corpus.[LANG].zst"],
+        "devtest": [f"file_{corpora.DATA}/multi30k/val.[LANG].gz"],
+        "test": [f"file_{corpora.DATA}/multi30k/test_2016_flickr.[LANG].gz"],
+    }
+    for drops in (False, True):
+        config["cleaning"] = {"drop-misaligned": drops}
+        summary = api.run(TrainingConfig.from_mapping(config, folder), folder / "work")
+        if not summary.succeeded:
+            raise SystemExit("\n".join(task.error for task in summary.tasks.values() if task.error))
+        scores = summary.scores["evaluate-teacher-test_2016_flickr-en-de-1"]
+        print(f"drop-misaligned {drops}: {scores['bleu']:.2f} BLEU, {scores['chrf']:.2f} chrF")
 
 
 def thresholds(folder: Path, options: argparse.Namespace) -> None:
@@ -147,15 +172,17 @@ def main() -> None:
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     commands = parser.add_subparsers(required=True)
-    runs = quality, misaligned, thresholds, speed
+    runs = quality, misaligned, gain, thresholds, speed
     parsers = {each: commands.add_parser(each.__name__) for each in runs}
     for each, command in parsers.items():
         command.set_defaults(run=each)
+    parsers[gain].add_argument("--updates", type=int, default=1500)
     parsers[thresholds].add_argument("--encoder", default=AdequacySettings().adequacy_encoder)
     parsers[speed].add_argument("--opusfilter", type=Path, required=True)
     parsers[speed].add_argument("--pairs", type=int, default=300_000)
     options = parser.parse_args()
-    os.environ["OMP_NUM_THREADS"] = "1"
+    if options.run is not gain:
+        os.environ["OMP_NUM_THREADS"] = "1"
     with tempfile.TemporaryDirectory() as name:
         options.run(Path(name), options)
 

@@ -4,8 +4,9 @@ python benchmarks/quality_estimation.py train MLQE_PE ro-en WORK [--own-predicto
 python benchmarks/quality_estimation.py failures ESTIMATOR SOURCES REFERENCES
 python benchmarks/quality_estimation.py random MLQE_PE ro-en WORK
 
-`train` reports on the dev set, which nothing else sees. `failures` counts how often a copy of the
-source, and an empty line, score below the reference. `random` jackknifes shuffled labels.
+`train` reports on the dev set, which nothing else sees; the option `--encoder` names another
+encoder. `failures` counts how often a copy of the source, and an empty line, score below the
+reference. `random` jackknifes shuffled labels.
 """
 
 import argparse

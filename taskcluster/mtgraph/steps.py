@@ -435,7 +435,7 @@ STEPS = {
         trains=True,
     ),
     "qe-train": Step(
-        version=2,
+        version=3,
         inputs=["rows"],
         optional_inputs=["predictor"],
         options={

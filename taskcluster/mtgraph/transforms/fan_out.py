@@ -65,7 +65,7 @@ def _train_sets(config: TransformConfig, training: TrainingConfig) -> Values:
 
 
 def _train_parts(config: TransformConfig, training: TrainingConfig) -> Values:
-    values = []
+    values: list[dict[str, Any]] = []
     for dataset in _train_sets(config, training):
         count = training.cleaning(dataset["dataset-name"]).get("parts", 1)
         parts = [dataset | {"part": number + 1, "parts": count} for number in range(count)]

@@ -17,14 +17,14 @@ from mtgraph.pipeline.decoding import parts
 from mtgraph.pipeline.io.corpus import pair_files, read_rows, write_rows
 from mtgraph.pipeline.io.logs import event_of
 from mtgraph.pipeline.io.task_run import DirectoryRuns, TaskRun, run_folder
-from mtgraph.pipeline.quality.estimation import windows
+from mtgraph.pipeline.quality.estimation import training, windows
 from mtgraph.pipeline.quality.estimation.estimator import predict_in_parts
 from mtgraph.pipeline.quality.estimation.fitting import Fitting
 from mtgraph.pipeline.quality.estimation.rows import Rows, value_count
 from mtgraph.pipeline.quality.estimation.storage import load_estimator, load_predictor
-from mtgraph.pipeline.quality.estimation.training import train_estimator, train_predictor
+from mtgraph.pipeline.quality.estimation.training import negatives, train_estimator, train_predictor
 from mtgraph.pipeline.training.checkpoints import Workplace
-from mtgraph.settings.estimation import EstimatorSettings
+from mtgraph.settings.estimation import FittingSettings
 from support import toy
 from support.estimation import ESTIMATOR, PREDICTOR, spoiled_rows, step
 from support.stopping import StopAfter
@@ -304,7 +304,21 @@ def test_cudnns_advice_to_detach_an_lstm_from_the_optimizer_is_not_shown(tmp_pat
     parameters = list(torch.nn.LSTM(2, 2).parameters())
     advice = "RNN module weights are not part of single contiguous chunk of memory. This means"
     with warnings.catch_warnings(record=True) as shown:
-        Fitting([(parameters, 0.1)], EstimatorSettings(after="1e"), None, place_of(tmp_path, 0))
+        Fitting([(parameters, 0.1)], FittingSettings(after="1e"), None, place_of(tmp_path, 0))
         for message in (advice, "Another warning"):
             warnings.warn(message, stacklevel=1)
     assert [str(each.message) for each in shown] == ["Another warning"]
+
+
+def test_a_few_outlying_scores_do_not_set_the_score_of_made_up_failures():
+    scores = [[-6.0]] * 2 + [[-1.0]] * 8 + [[0.5]] * 90
+    made = negatives(Rows(list(toy.pairs(100)), {"sentence": scores}, "da"), 0.2, seed=0)
+    assert {row[0] for row in made.labels["sentence"]} == {-1.0}
+
+
+@pytest.mark.parametrize(("narrow", "rate"), [(384, 0.00015), (12, 0.00015 / 4)])
+def test_a_wide_encoder_gets_a_lower_rate(encoder, tmp_path, monkeypatch, narrow, rate):
+    monkeypatch.setattr(training, "_NARROW", narrow)
+    spoiled_rows(24).save(tmp_path)
+    model = step("qe-train", tmp_path / "model", rows=tmp_path, encoder=encoder, after="1u")
+    assert load_estimator(model).settings.encoder_learn_rate == pytest.approx(rate)

@@ -10,11 +10,13 @@ from hypothesis import strategies as st
 
 from mtgraph.pipeline.decoding.passages import Reader
 from mtgraph.pipeline.io.corpus import pair_files, write_pairs
+from mtgraph.pipeline.vocab import building
 from mtgraph.pipeline.vocab.building import build_vocabulary
 from mtgraph.pipeline.vocab.editing import renumber, with_tokens
 from mtgraph.pipeline.vocab.spelling import Speller, visible
 from mtgraph.pipeline.vocab.vocabulary import Vocabularies, Vocabulary
 from mtgraph.settings.groups import VocabularySettings
+from support import toy
 
 PAIRS = [
     ('The girl\'s "box" holds 10³ m² - or 1/2 of 2^4.', "Die „Kiste“ hält 10³\u00a0m² – à 1½ ’s."),
@@ -113,6 +115,18 @@ def test_a_vocabulary_learns_the_words_that_only_open_sentences(tmp_path):
     assert vocabularies.source.openers == {"en": {"The"}, "de": {"Die"}}
     reader = Reader(vocabularies, ("en", "de"), "sentences")
     assert len(reader.passage("Anna sees the cat The cat sees me.", None, 99, "").sentences) == 2
+
+
+def test_word_counts_give_as_good_a_vocabulary_as_the_lines_do(tmp_path, monkeypatch):
+    pairs = [*toy.pairs(3000), *PAIRS]
+    text = [side for pair in pairs for side in pair]
+    of_lines = built(tmp_path / "lines", pairs, spm_vocab_size=1000).source
+    monkeypatch.setattr(building, "_FEWEST_COUNTED_LINES", 1)
+    of_counts = built(tmp_path / "counts", pairs, spm_vocab_size=1000).source
+    assert of_counts.content != of_lines.content
+    assert list(map(of_counts.decode, (ids[:-1] for ids in of_counts.encode(text)))) == text
+    tokens = [sum(map(len, each.encode(text))) for each in (of_counts, of_lines)]
+    assert tokens[0] == pytest.approx(tokens[1], rel=0.01)
 
 
 def test_our_fields_keep_their_numbers_and_their_places(default):

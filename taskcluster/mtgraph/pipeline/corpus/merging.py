@@ -54,7 +54,7 @@ def merge(
     remedy = "Add training data that passes cleaning and is not in the devtest or test sets."
     _publish(pair_files(output, src, trg), pairs, statistics, "Training corpus", remedy, cap)
     held_out = itertools.chain.from_iterable(drawn.values())
-    Split.of(read_rows(pair_files(output, src, trg)), held_out).write(output)
+    Split.of(read_rows(pair_files(output, src, trg)[:1]), held_out).write(output)
     if statistics.kept == sum(counts):
         return counts
     chosen = choose(cap, sum(counts))

@@ -151,7 +151,8 @@ def _evidence(source: _Side, target: _Side, stems: int) -> Array:
     explained = _explained((source, 0, sources), (target, 1, targets), blocks)
     explained += _explained((target, 1, targets), (source, 0, sources), blocks)
 
-    copied = np.isin(*(side.rows * stems + side.stems for side in (source, target)), True)
+    of_source, of_target = (side.rows * stems + side.stems for side in (source, target))
+    copied = np.isin(of_source, of_target, assume_unique=True)
     seen = np.bincount(np.concatenate([source.real, target.real]))[source.stems[copied]]
     shared = np.bincount(source.rows[copied], np.log(2 * count / seen), len(source.sizes))
     expected = source.lengths * target.lengths[:count].sum() / source.lengths[:count].sum()
@@ -184,10 +185,9 @@ def _explained(
     own = [np.bincount(b.places[cause], shares) for b, shares in zip(real, added, strict=True)]
     totals = totals[side.stems] - np.concatenate(own)[side.origins] + 1
     usual, chances = (seen[other.stems] - 0.5) / words, []
-    for (spans, places, near, entries), shares in zip(
-        blocks, [*added, *[0] * len(blocks)], strict=False
-    ):
-        others = counts.take(entries) - shares + usual[spans[effect]].take(places[effect])
+    for number, (spans, places, near, entries) in enumerate(blocks):
+        taught = added[number] if number < len(added) else 0
+        others = counts.take(entries) - taught + usual[spans[effect]].take(places[effect])
         others *= near / totals[spans[cause]].take(places[cause])
         chances.append(np.bincount(places[effect], others))
     gains = _FREE + (1 - _FREE) * np.concatenate(chances) / nearness / usual

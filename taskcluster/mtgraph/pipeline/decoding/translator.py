@@ -122,6 +122,7 @@ class Translator(TextTranslator):
             )
 
         batches = group_by_length(list(map(len, sources)), self.settings.mini_batch_words)
+        batches.reverse()  # The longest first, so that the cores end together.
         found = (
             map(decode, batches)
             if self.models[0].device.type == "cuda"

@@ -36,6 +36,7 @@ _THREADS = 8
 _ERRORS_ONLY = 2
 # SentencePiece sorts all of its text on one core. From so many lines on, it gets each word once.
 _FEWEST_COUNTED_LINES, _COUNTED_AT_ONCE = 200_000, 50_000
+_WORTH_A_PIECE = 8
 # SentencePiece keeps two characters for itself, and would give U+2581 back as a space. So it reads
 # them as pairs of noncharacters, and turns those back.
 _ESCAPES = {"\u2581": "\ufdd1\ufdd2", "\u2585": "\ufdd1\ufdd3", "\ufdd1": "\ufdd1\ufdd1"}
@@ -169,7 +170,12 @@ def _condensed(lines: list[str]) -> list[str] | None:
     # SentencePiece takes each such row twice.
     if 2 * sum(map(len, counts)) > sum(map(len, lines)):
         return None
-    return [f"{word}\t{count}" for word, count in counts.items() if word]
+    # It only considers a piece that it has seen before two different characters.
+    return [
+        f"{word} {word}\t{count // 2}" if count >= _WORTH_A_PIECE else f"{word}\t{count}"
+        for word, count in counts.items()
+        if word
+    ]
 
 
 def _train(lines: list[str], size: int, settings: VocabularySettings) -> bytes:
@@ -184,10 +190,10 @@ def _train(lines: list[str], size: int, settings: VocabularySettings) -> bytes:
         inverse = _replacer(zip(_ESCAPES.values(), _ESCAPES, strict=True), marks_words=False)
         denormalizer.denormalizer_spec.MergeFromString(inverse.serialized_normalizer_spec())
     counted = _condensed(lines) if len(lines) >= _FEWEST_COUNTED_LINES else None
+    form: dict[str, Any] = {"input_format": "tsv"} if counted else {}
     try:
         sentencepiece.SentencePieceTrainer.train(
             sentence_iterator=iter(counted or lines),
-            **({"input_format": "tsv"} if counted else {}),
             model_writer=model,
             vocab_size=size,
             hard_vocab_limit=False,
@@ -202,6 +208,7 @@ def _train(lines: list[str], size: int, settings: VocabularySettings) -> bytes:
             num_threads=_THREADS,
             minloglevel=_ERRORS_ONLY,
             **normalization,
+            **form,
         )
     except (RuntimeError, ValueError) as error:
         if needed := re.search(r"smaller than required_chars\. \d+ vs (\d+)", str(error)):

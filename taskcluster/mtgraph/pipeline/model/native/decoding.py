@@ -123,8 +123,8 @@ class NativeDecoder:
         tokens = torch.empty(count * beam_size, longest, dtype=torch.long)
         lengths = tokens.new_zeros(len(tokens))
         totals = torch.zeros_like(lengths, dtype=torch.float32)
-        given = count, beam_size, eos_id, *rules, *begun, *listed, longest, tokens, lengths, totals
-        search = self._kernels.new("search", self._decoder, *given)
+        given: list[Argument] = [count, beam_size, eos_id, *rules, *begun, *listed, longest]
+        search = self._kernels.new("search", self._decoder, *given, tokens, lengths, totals)
         positions, goes_on = self._model.positions(longest), True
         while goes_on:
             between()

@@ -64,7 +64,7 @@ class Kernels:
         if not self.multiplies:
             return left @ right if onto is None else onto.addmm_(left, right)
         to = left.new_empty(len(left), right.shape[1]) if onto is None else onto
-        factors = left, *left.stride(), right, *right.stride()
+        factors: list[Argument] = [left, *left.stride(), right, *right.stride()]
         self.run("product", len(left), *right.shape, *factors, to, onto is not None)
         return to
 

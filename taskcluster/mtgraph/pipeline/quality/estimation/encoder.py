@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from mtgraph.pipeline.io.files import write_text
+from mtgraph.pipeline.model.device import has_fast_bfloat16
 from mtgraph.pipeline.model.dropout import NO_DROPOUT, Dropout
 from mtgraph.pipeline.model.hub import import_transformers
 from mtgraph.pipeline.model.native.modules import with_fast_products
@@ -186,8 +187,12 @@ class _JointReader(nn.Module):
         # attention from its fused kernel.
         places = [] if dropout is NO_DROPOUT else self.model.modules()
         hooks = [m.register_forward_hook(drop) for m in places if isinstance(m, nn.Dropout)]
+        # Only the updates: estimates stay the same on any hardware.
+        device = self.model.device
+        in_16_bits = torch.is_grad_enabled() and has_fast_bfloat16(device)
         try:
-            states = self.model(**inputs).last_hidden_state
+            with torch.autocast(device.type, torch.bfloat16, enabled=in_16_bits):
+                states = self.model(**inputs).last_hidden_state.float()
         finally:
             for hook in hooks:
                 hook.remove()

@@ -65,12 +65,16 @@ from mtgraph.settings.estimation import (
 from mtgraph.settings.groups import VocabularySettings
 
 _ENCODER_BUDGET, _PREDICTOR_BUDGET = "2e", "5e"
+# Up to that width. A wider encoder forgets what it knows at this rate.
+_ENCODER_RATE, _NARROW = 0.00015, 384
 _LOSS_WEIGHTS = {WORDS: 2.0, GAPS: 1.0, SOURCE: 1.0, SENTENCE: 1.0, BINARY: 0.5, BAD_SHARE: 0.5}
 # How much each head counts in picking the checkpoint.
 _CRITERION_WEIGHTS = {WORDS: 1.0, GAPS: 0.25, SOURCE: 0.25, SENTENCE: 1.0, BINARY: 0.25}
 
 _KINDS = ("copied", "empty", "copied", "unrelated", "cut off")
-_WORST_SHARE = 0.005
+# A failure scores as the worst twentieth of the rows begin. With the very worst scores, which lie
+# far out, a real translation that is rightly close to its source would be predicted there too.
+_WORST_SHARE = 0.05
 
 _PRETRAINING_BUDGET = "6e"
 _LABEL_SMOOTHING = 0.05
@@ -90,8 +94,6 @@ def train_estimator(
     A fold trains without its block, and writes its predictions for that too.
     """
     heads = _heads(rows, options.get("heads", ()))
-    budget = _ENCODER_BUDGET if encoder else _PREDICTOR_BUDGET
-    settings = EstimatorSettings.from_options({"after": budget, **options, "heads": heads})
     labels = rows.all_labels()
     usable = dataclasses.replace(rows, labels={head: labels[head] for head in heads})
     if fold:
@@ -102,6 +104,11 @@ def train_estimator(
     else:
         assert predictor
         backbone = load_predictor(predictor, place.languages)
+    automatic = {
+        "after": _ENCODER_BUDGET if encoder else _PREDICTOR_BUDGET,
+        "encoder-learn-rate": _ENCODER_RATE * min(1, _NARROW / backbone.read_width) ** 2,
+    }
+    settings = EstimatorSettings.from_options({**automatic, **options, "heads": heads})
 
     torch.manual_seed(settings.seed)
     network = Network(backbone, settings.hidden_size, settings.frozen_share)
