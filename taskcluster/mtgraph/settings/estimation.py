@@ -122,9 +122,8 @@ class EstimatorSettings(FittingSettings):
     """Pairs per update."""
     learn_rate: float = setting(number(), 0.001)
     """The peak rate. It falls to zero at the end."""
-    encoder_learn_rate: float = setting(number())
-    """The peak rate for the encoder under the estimator. Default: 0.00015 up to a width of 384,
-    and a quarter of that at twice the width."""
+    encoder_learn_rate: float = setting(number(), 0.00015)
+    """The peak rate for the encoder under the estimator."""
     frozen_share: float = setting(number(0, 1), 0.33)
     """The share of an encoder's layers, from the bottom, that stay as they are."""
     bad_weight: float = setting(number(0.01, 100), 2.0)

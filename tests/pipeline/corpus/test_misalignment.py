@@ -121,6 +121,23 @@ def test_parts_together_keep_what_the_whole_keeps(tmp_path, monkeypatch, parts):
     assert len(whole) < 1250 and max(statistics["read"] for _, statistics in each) <= 700
 
 
+@pytest.mark.parametrize(("good_pairs", "is_refused"), [(900, False), (0, True)])
+def test_a_foreign_part_is_refused_only_if_its_dataset_is_foreign(
+    tmp_path, monkeypatch, capsys, good_pairs, is_refused
+):
+    monkeypatch.setattr(cleaning, "WINDOW", 300)
+    monkeypatch.setattr(cleaning, "_SAMPLE_STEP", 7)
+    monkeypatch.setattr(cores, "allotted_cores", lambda: 1)
+    english = "The children are playing in the garden behind the house."
+    good = english, "Die Kinder spielen im Garten hinter dem Haus."
+    foreign = english, "Дети играют в саду за домом весь день напролёт."
+    pairs = [good] * good_pairs + [foreign] * (1199 - good_pairs) + [("Yes", "Ja")]
+    write_pairs(pair_files(tmp_path, "en", "de"), pairs)
+    words = ["--src=en", "--trg=de", f"--corpus={tmp_path}", f"--output={tmp_path / 'out'}"]
+    assert bool(main(["clean-corpus", *words, "--part=4", "--parts=4"])) == is_refused
+    assert ("cannot be trusted" in "".join(capsys.readouterr())) == is_refused
+
+
 @pytest.mark.slow
 def test_a_killed_worker_is_one_message(monkeypatch):
     monkeypatch.setattr(cores, "allotted_cores", lambda: 2)

@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import random
 import shutil
 import warnings
 from concurrent.futures import ThreadPoolExecutor
@@ -24,7 +25,7 @@ from mtgraph.pipeline.quality.estimation.rows import Rows, value_count
 from mtgraph.pipeline.quality.estimation.storage import load_estimator, load_predictor
 from mtgraph.pipeline.quality.estimation.training import negatives, train_estimator, train_predictor
 from mtgraph.pipeline.training.checkpoints import Workplace
-from mtgraph.settings.estimation import FittingSettings
+from mtgraph.settings.estimation import FittingSettings, PredictorSettings
 from support import toy
 from support.estimation import ESTIMATOR, PREDICTOR, spoiled_rows, step
 from support.stopping import StopAfter
@@ -316,9 +317,9 @@ def test_a_few_outlying_scores_do_not_set_the_score_of_made_up_failures():
     assert {row[0] for row in made.labels["sentence"]} == {-1.0}
 
 
-@pytest.mark.parametrize(("narrow", "rate"), [(384, 0.00015), (12, 0.00015 / 4)])
-def test_a_wide_encoder_gets_a_lower_rate(encoder, tmp_path, monkeypatch, narrow, rate):
-    monkeypatch.setattr(training, "_NARROW", narrow)
-    spoiled_rows(24).save(tmp_path)
-    model = step("qe-train", tmp_path / "model", rows=tmp_path, encoder=encoder, after="1u")
-    assert load_estimator(model).settings.encoder_learn_rate == pytest.approx(rate)
+def test_a_predictors_vocabulary_is_the_one_that_format_1_checkpoints_were_trained_with(tmp_path):
+    generator = random.Random(1)
+    words = ["".join(generator.choices("aeioubdgklmn", k=6)) for _ in range(9000)]
+    pairs = [[" ".join(generator.choices(words, k=2)) for _ in "ab"] for _ in range(21_000)]
+    built = training._vocabulary(pairs, PredictorSettings(after="1e"), place_of(tmp_path, 0))
+    assert (len(built), built.fingerprint[:12]) == (4000, "efd307795aa7")

@@ -19,11 +19,11 @@ def test_a_short_default_training_predicts_what_this_version_did(tmp_path):
     found = Predictions.load(step("qe-predict", tmp_path / "found", estimator=model, rows=tmp_path))
     stacked = Stack.fit(found, spoiled_rows(24)).apply(found.rows()[0])
     figures = [column[0][0] for column in found.columns.values()] + stacked["words"][:1]
-    defaults = [PredictorSettings.defaults(), EstimatorSettings.defaults()]
+    defaults = [group(after="1u").to_options() for group in (PredictorSettings, EstimatorSettings)]
     digest = hashlib.sha256(json.dumps(defaults).encode()).hexdigest()[:12]
     versions = [STEPS[f"qe-{name}"].version for name in ("predictor", "train", "predict", "stack")]
     assert (versions, digest, figures) == (
         [1, 3, 2, 1],
-        "8250b022ac47",
+        "0f412829dd2b",
         pytest.approx([0.247, 0.275, 0.394, 0.177, 0.095], abs=0.005),
     )

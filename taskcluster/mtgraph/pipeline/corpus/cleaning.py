@@ -33,6 +33,7 @@ _RATIO_SLACK = 10
 _FEWEST_LETTERS_IN_COPY = 15
 # If this share of a side's longer lines is foreign, so are the short ones that no one can tell.
 _MOST_FOREIGN, _FEWEST_FOREIGN = 0.8, 20
+_SAMPLE_STEP = 100
 
 _Mask = NDArray[np.bool_]
 
@@ -79,10 +80,12 @@ def clean(
     name: str,
     *,
     reads_ahead: bool = True,
+    whole: Iterable[Columns] | None = None,
 ) -> Iterator[Columns]:
     """Monolingual text has one language. Parallel text has two, and `CleaningSettings`.
 
     Without `reads_ahead`, each block is counted in `statistics` before the next is asked for.
+    If the blocks are only a part of a dataset, `whole` has all of it.
     """
     unknown = [language for language in languages if not Identifier(language).knows_language]
     if unknown and settings.identify_language:
@@ -101,18 +104,29 @@ def clean(
 
     if unescaped:
         log.info(f"{name}: lines whose entities were unescaped: {unescaped:,}")
-    for side, count in foreign.items():
-        if statistics.kept and count > max(_FEWEST_FOREIGN, _MOST_FOREIGN * checked[side]):
-            raise MtgraphError(
-                f"{name}: {count:,} of the {checked[side]:,} longer lines that should be in "
-                f"{languages[side]} are in another language, so the rest cannot be trusted. Check "
-                "the files. If they are right, set `identify-language: false` under `cleaning`."
-            )
-    if foreign.total() > statistics.total / 2:
+    is_mostly_foreign = foreign.total() > statistics.total / 2
+    if whole is not None and _foreign_sides(checked, foreign):
+        # A part may be one bad stretch of a good dataset.
+        checked, foreign = Counter(), Counter()
+        sample = ([lines[::_SAMPLE_STEP] for lines in sides] for sides in _windows(whole))
+        for cleaned in on_every_core(rules, _windows(sample)):
+            checked += cleaned.checked
+            foreign += cleaned.foreign
+    if statistics.kept and (wrong := _foreign_sides(checked, foreign)):
+        raise MtgraphError(
+            f"{name}: {foreign[wrong[0]]:,} of the {checked[wrong[0]]:,} longer lines that should "
+            f"be in {languages[wrong[0]]} are in another language, so the rest cannot be trusted. "
+            "Check the files. If they are right, set `identify-language: false` under `cleaning`."
+        )
+    if is_mostly_foreign:
         log.warning(
             f"{name}: most of it is not in {' and '.join(languages)}, and is left out. See the "
             "samples in the report; if they are good, set `identify-language: false` for it."
         )
+
+
+def _foreign_sides(checked: Counter[int], foreign: Counter[int]) -> list[int]:
+    return [s for s, n in foreign.items() if n > max(_FEWEST_FOREIGN, _MOST_FOREIGN * checked[s])]
 
 
 def read_part(files: Sequence[Path], part: int, parts: int) -> Iterator[Columns]:

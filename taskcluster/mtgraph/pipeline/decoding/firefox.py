@@ -22,7 +22,7 @@ from mtgraph.pipeline.folders.firefox import COLUMNS, DECODING, Bundle, check_ru
 from mtgraph.pipeline.folders.shortlist import Shortlist
 from mtgraph.pipeline.folders.weights import Weights
 from mtgraph.pipeline.io.corpus import in_blocks
-from mtgraph.pipeline.model.incremental import fastest_decoder
+from mtgraph.pipeline.model.incremental import IncrementalDecoder
 from mtgraph.pipeline.model.packing import Packed, group_by_length
 from mtgraph.pipeline.model.transformer import Transformer
 
@@ -167,7 +167,9 @@ def _greedy(
         # The engine fills its candidates up with the lowest ids that are left.
         row[row.nonzero()[: -len(allowed) % COLUMNS, 0]] = False
     barred[:, suppressed] = True
-    decoder = fastest_decoder(model, Packed.from_lists([s.source for s in sentences], model.device))
+    decoder = IncrementalDecoder(
+        model, Packed.from_lists([s.source for s in sentences], model.device)
+    )
     written, totals = [Tokens() for _ in sentences], [0.0] * len(sentences)
     live, tokens = list(range(len(sentences))), None
     while live:

@@ -5,7 +5,7 @@ import argparse
 from mtgraph.contract.errors import UsageError
 from mtgraph.pipeline.corpus.cleaning import clean, read_part
 from mtgraph.pipeline.corpus.statistics import Statistics
-from mtgraph.pipeline.io.corpus import pair_files, write_columns
+from mtgraph.pipeline.io.corpus import pair_files, read_columns, write_columns
 from mtgraph.settings.cleaning import CleaningSettings
 
 
@@ -15,8 +15,9 @@ def run(options: argparse.Namespace) -> None:
     if part > parts:
         raise UsageError(f"There is no part {part} of {parts}. Give --part 1 to {parts}.")
     name = options.name if parts == 1 else f"{options.name} (part {part} of {parts})"
-    blocks = read_part(pair_files(options.corpus, *languages), part, parts)
-    cleaned = clean(blocks, languages, settings, statistics, name)
+    files = pair_files(options.corpus, *languages)
+    blocks, whole = read_part(files, part, parts), read_columns(files) if parts > 1 else None
+    cleaned = clean(blocks, languages, settings, statistics, name, whole=whole)
     write_columns(pair_files(options.output, *languages), cleaned)
     statistics.publish(options.output, name)
     if statistics.total or parts == 1:  # A small dataset does not fill all parts.

@@ -6,7 +6,7 @@ import json
 import random
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -35,7 +35,7 @@ _SMALLEST_WITH_BYTES = 1000
 _THREADS = 8
 _ERRORS_ONLY = 2
 # SentencePiece sorts all of its text on one core. From so many lines on, it gets each word once.
-_FEWEST_COUNTED_LINES, _COUNTED_AT_ONCE = 200_000, 50_000
+_FEWEST_COUNTED_LINES, _COUNTED_AT_ONCE = 40_000, 50_000
 _WORTH_A_PIECE = 8
 # SentencePiece keeps two characters for itself, and would give U+2581 back as a space. So it reads
 # them as pairs of noncharacters, and turns those back.
@@ -55,6 +55,7 @@ def build_vocabulary(
     settings: VocabularySettings,
     output: Path,
     mono: Iterable[str] = (),
+    sizes: Sequence[tuple[int, int]] = _AUTOMATIC_SIZES,
 ) -> None:
     """A joint vocabulary also learns from `mono`, text of either language."""
     sample, total = _sample(read_pairs(corpus), settings.spm_sample_size)
@@ -67,7 +68,7 @@ def build_vocabulary(
     if settings.spm_norm_rule == LOSSLESS:
         extensions.alphabets = _as_json(_alphabet, by_language)
     for side, (name, lines) in enumerate(zip(names, sides, strict=True)):
-        wanted = settings.spm_vocab_size or _automatic_size(total, lines)
+        wanted = settings.spm_vocab_size or _automatic_size(total, lines, sizes)
         if wanted < _SMALLEST_WITH_BYTES and total > len(sample):
             # Without byte pieces, a character that the sample lacks needs a piece of its own.
             texts = (pair[side] if names[1:] else "".join(pair) for pair in read_pairs(corpus))
@@ -95,8 +96,8 @@ def _sample(rows: Iterable[_Row], size: int) -> tuple[list[_Row], int]:
     return sample, total
 
 
-def _automatic_size(pairs: int, lines: list[str]) -> int:
-    size = next((size for most, size in _AUTOMATIC_SIZES if pairs <= most), _LARGEST_AUTOMATIC_SIZE)
+def _automatic_size(pairs: int, lines: list[str], sizes: Sequence[tuple[int, int]]) -> int:
+    size = next((size for most, size in sizes if pairs <= most), _LARGEST_AUTOMATIC_SIZE)
     # Chinese or Japanese can need more places than that for single characters alone.
     return max(size, 2 * len(set().union(*lines[:100_000])) + 256)
 
@@ -182,14 +183,14 @@ def _train(lines: list[str], size: int, settings: VocabularySettings) -> bytes:
     model = io.BytesIO()
     with_bytes = size >= _SMALLEST_WITH_BYTES
     normalization: dict[str, Any] = {"normalization_rule_name": settings.spm_norm_rule}
-    denormalizer = ModelProto()
+    denormalizer, counted = ModelProto(), None
     if settings.spm_norm_rule == LOSSLESS:
+        counted = _condensed(lines) if len(lines) >= _FEWEST_COUNTED_LINES else None
         # The trainer passes over a line with U+2585 before it escapes anything.
         lines = [line.replace("\u2585", _ESCAPES["\u2585"]) for line in lines]
         normalization = {"normalizer": _replacer(_ESCAPES.items(), marks_words=True)}
         inverse = _replacer(zip(_ESCAPES.values(), _ESCAPES, strict=True), marks_words=False)
         denormalizer.denormalizer_spec.MergeFromString(inverse.serialized_normalizer_spec())
-    counted = _condensed(lines) if len(lines) >= _FEWEST_COUNTED_LINES else None
     form: dict[str, Any] = {"input_format": "tsv"} if counted else {}
     try:
         sentencepiece.SentencePieceTrainer.train(

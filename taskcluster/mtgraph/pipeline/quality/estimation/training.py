@@ -65,8 +65,6 @@ from mtgraph.settings.estimation import (
 from mtgraph.settings.groups import VocabularySettings
 
 _ENCODER_BUDGET, _PREDICTOR_BUDGET = "2e", "5e"
-# Up to that width. A wider encoder forgets what it knows at this rate.
-_ENCODER_RATE, _NARROW = 0.00015, 384
 _LOSS_WEIGHTS = {WORDS: 2.0, GAPS: 1.0, SOURCE: 1.0, SENTENCE: 1.0, BINARY: 0.5, BAD_SHARE: 0.5}
 # How much each head counts in picking the checkpoint.
 _CRITERION_WEIGHTS = {WORDS: 1.0, GAPS: 0.25, SOURCE: 0.25, SENTENCE: 1.0, BINARY: 0.25}
@@ -78,6 +76,8 @@ _WORST_SHARE = 0.05
 
 _PRETRAINING_BUDGET = "6e"
 _LABEL_SMOOTHING = 0.05
+# Pairs up to, and pieces. A resumed predictor builds its vocabulary anew, and must get the same.
+_VOCABULARY_SIZES = ((100_000, 4000), (500_000, 8000), (2_000_000, 16_000))
 
 
 def train_estimator(
@@ -94,6 +94,8 @@ def train_estimator(
     A fold trains without its block, and writes its predictions for that too.
     """
     heads = _heads(rows, options.get("heads", ()))
+    budget = _ENCODER_BUDGET if encoder else _PREDICTOR_BUDGET
+    settings = EstimatorSettings.from_options({"after": budget, **options, "heads": heads})
     labels = rows.all_labels()
     usable = dataclasses.replace(rows, labels={head: labels[head] for head in heads})
     if fold:
@@ -104,11 +106,6 @@ def train_estimator(
     else:
         assert predictor
         backbone = load_predictor(predictor, place.languages)
-    automatic = {
-        "after": _ENCODER_BUDGET if encoder else _PREDICTOR_BUDGET,
-        "encoder-learn-rate": _ENCODER_RATE * min(1, _NARROW / backbone.read_width) ** 2,
-    }
-    settings = EstimatorSettings.from_options({**automatic, **options, "heads": heads})
 
     torch.manual_seed(settings.seed)
     network = Network(backbone, settings.hidden_size, settings.frozen_share)
@@ -345,7 +342,7 @@ def _vocabulary(text: Sequence[Pair], settings: PredictorSettings, place: Workpl
     write_pairs(files, text)
     # The predictor only reads, so it loses nothing where look-alike characters fold into one.
     wanted = VocabularySettings(spm_vocab_size=settings.spm_vocab_size, spm_norm_rule="nmt_nfkc")
-    build_vocabulary(files, *UNNAMED_LANGUAGES, wanted, folder)
+    build_vocabulary(files, *UNNAMED_LANGUAGES, wanted, folder, sizes=_VOCABULARY_SIZES)
     return Vocabulary(folder / JOINT_VOCABULARY)
 
 
