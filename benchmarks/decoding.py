@@ -64,8 +64,8 @@ def ours(folder: Path, beam_size: int) -> Translate:
 # Each decoder's model folder, and the peer that it is set against.
 DECODERS = {
     "Marian float32": (marian, "float32", "Marian float32"),
-    "mtgraph PyTorch": (ours, "float32", "Marian float32"),
-    "mtgraph PyTorch, shortlist": (ours, "float32-shortlist", "Marian float32"),
+    "mtgraph float32": (ours, "float32", "Marian float32"),
+    "mtgraph float32, shortlist": (ours, "float32-shortlist", "Marian float32"),
     "CTranslate2 int8": (stock, "int8", "CTranslate2 int8"),
     "mtgraph int8": (ours, "int8", "CTranslate2 int8"),
     "mtgraph int8, shortlist": (ours, "int8-shortlist", "CTranslate2 int8"),
