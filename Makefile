@@ -27,7 +27,7 @@ lint: install
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# Beside Marian and CTranslate2: `make benchmark MULTI30K=folder`. It takes over an hour.
+# Beside Marian and CTranslate2: `make benchmark MULTI30K=folder`. It takes about two hours.
 benchmark: export MULTI30K := $(abspath $(MULTI30K))
 benchmark: export MTGRAPH_STORE := work/multi30k/store
 benchmark:
@@ -39,8 +39,8 @@ benchmark:
 	rm -rf work/multi30k/store
 	$(BIN)/mtgraph models add work/multi30k/model --id checkpoint
 	$(BIN)/mtgraph models release checkpoint --id release
-	$(BIN)/python benchmarks/serving.py checkpoint '$(MULTI30K)/val.en.gz'
-	$(BIN)/python benchmarks/serving.py release '$(MULTI30K)/val.en.gz'
+	$(BIN)/python benchmarks/serving.py checkpoint '$(MULTI30K)/val.en.gz' --seconds 18
+	$(BIN)/python benchmarks/serving.py release '$(MULTI30K)/val.en.gz' --seconds 18
 	$(BIN)/python benchmarks/time_to_quality.py '$(MULTI30K)'
 	$(BIN)/python benchmarks/shared_cores.py --updates 40
 	$(BIN)/python benchmarks/first_update.py

@@ -59,7 +59,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--updates", type=int, default=100)
     parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--spins", nargs="*", default=["300000"])
+    parser.add_argument("--spins", nargs="*", default=[])
     given = parser.parse_args()
     times = dict[tuple[str | None, str], list[float]]()
     with tempfile.TemporaryDirectory() as name:
