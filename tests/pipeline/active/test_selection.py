@@ -100,7 +100,8 @@ def test_coverage_buys_frequent_unseen_words_and_buys_them_once(job, committee):
     ]
     record = select(job(pool, committee, ["sees dog", "with cat"], words=6, coverage=1))
     assert sorted(texts(record)[0].split()) == ["fish", "horse", "near"]
-    assert texts(record)[1] == "red old bird"
+    # The pool uses both of these twice, and `bird` only once.
+    assert texts(record)[1:] == ["dog old"]
 
 
 def test_copies_near_copies_and_translated_sentences_are_passed_over(job):
