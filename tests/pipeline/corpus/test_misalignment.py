@@ -126,7 +126,6 @@ def test_a_foreign_part_is_refused_only_if_its_dataset_is_foreign(
     tmp_path, monkeypatch, capsys, good_pairs, is_refused
 ):
     monkeypatch.setattr(cleaning, "WINDOW", 300)
-    monkeypatch.setattr(cleaning, "_SAMPLE_STEP", 7)
     monkeypatch.setattr(cores, "allotted_cores", lambda: 1)
     english = "The children are playing in the garden behind the house."
     good = english, "Die Kinder spielen im Garten hinter dem Haus."

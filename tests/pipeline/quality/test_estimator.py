@@ -25,7 +25,7 @@ from mtgraph.pipeline.quality.estimation.rows import Rows, value_count
 from mtgraph.pipeline.quality.estimation.storage import load_estimator, load_predictor
 from mtgraph.pipeline.quality.estimation.training import negatives, train_estimator, train_predictor
 from mtgraph.pipeline.training.checkpoints import Workplace
-from mtgraph.settings.estimation import FittingSettings, PredictorSettings
+from mtgraph.settings.estimation import EstimatorSettings, PredictorSettings
 from support import toy
 from support.estimation import ESTIMATOR, PREDICTOR, spoiled_rows, step
 from support.stopping import StopAfter
@@ -305,7 +305,7 @@ def test_cudnns_advice_to_detach_an_lstm_from_the_optimizer_is_not_shown(tmp_pat
     parameters = list(torch.nn.LSTM(2, 2).parameters())
     advice = "RNN module weights are not part of single contiguous chunk of memory. This means"
     with warnings.catch_warnings(record=True) as shown:
-        Fitting([(parameters, 0.1)], FittingSettings(after="1e"), None, place_of(tmp_path, 0))
+        Fitting([(parameters, 0.1)], EstimatorSettings(after="1e"), None, place_of(tmp_path, 0))
         for message in (advice, "Another warning"):
             warnings.warn(message, stacklevel=1)
     assert [str(each.message) for each in shown] == ["Another warning"]

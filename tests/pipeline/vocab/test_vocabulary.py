@@ -129,6 +129,12 @@ def test_word_counts_give_as_good_a_vocabulary_as_the_lines_do(tmp_path, monkeyp
     assert tokens[0] == pytest.approx(tokens[1], rel=0.01)
 
 
+def test_counted_words_with_sentencepieces_own_character_are_learnt_too(tmp_path, monkeypatch):
+    monkeypatch.setattr(building, "_FEWEST_COUNTED_LINES", 1)
+    pairs = [*toy.pairs(300), *[("zq\u2585jx", "zq\u2585jx")] * 50]
+    assert "q" in "".join(built(tmp_path / "counts", pairs, spm_vocab_size=1000).source.pieces)
+
+
 def test_our_fields_keep_their_numbers_and_their_places(default):
     """Stored vocabularies have them so, and a model's id depends on these bytes."""
     words = [*default.pieces, ">>deu<<"]

@@ -33,7 +33,6 @@ _RATIO_SLACK = 10
 _FEWEST_LETTERS_IN_COPY = 15
 # If this share of a side's longer lines is foreign, so are the short ones that no one can tell.
 _MOST_FOREIGN, _FEWEST_FOREIGN = 0.8, 20
-_SAMPLE_STEP = 100
 
 _Mask = NDArray[np.bool_]
 
@@ -106,9 +105,9 @@ def clean(
         log.info(f"{name}: lines whose entities were unescaped: {unescaped:,}")
     is_mostly_foreign = foreign.total() > statistics.total / 2
     if whole is not None and _foreign_sides(checked, foreign):
-        # A part may be one bad stretch of a good dataset.
-        checked, foreign = Counter(), Counter()
-        sample = ([lines[::_SAMPLE_STEP] for lines in sides] for sides in _windows(whole))
+        # A part may be one bad stretch of a good dataset. About a window of each part tells.
+        checked, foreign, step = Counter(), Counter(), 1 + statistics.total // WINDOW
+        sample = ([lines[::step] for lines in sides] for sides in _windows(whole))
         for cleaned in on_every_core(rules, _windows(sample)):
             checked += cleaned.checked
             foreign += cleaned.foreign

@@ -185,9 +185,9 @@ def _train(lines: list[str], size: int, settings: VocabularySettings) -> bytes:
     normalization: dict[str, Any] = {"normalization_rule_name": settings.spm_norm_rule}
     denormalizer, counted = ModelProto(), None
     if settings.spm_norm_rule == LOSSLESS:
-        counted = _condensed(lines) if len(lines) >= _FEWEST_COUNTED_LINES else None
         # The trainer passes over a line with U+2585 before it escapes anything.
         lines = [line.replace("\u2585", _ESCAPES["\u2585"]) for line in lines]
+        counted = _condensed(lines) if len(lines) >= _FEWEST_COUNTED_LINES else None
         normalization = {"normalizer": _replacer(_ESCAPES.items(), marks_words=True)}
         inverse = _replacer(zip(_ESCAPES.values(), _ESCAPES, strict=True), marks_words=False)
         denormalizer.denormalizer_spec.MergeFromString(inverse.serialized_normalizer_spec())
