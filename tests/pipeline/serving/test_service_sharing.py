@@ -51,23 +51,29 @@ def is_answered(connection):
 def test_costly_requests_hold_up_no_other_and_end_with_their_client(models, connect, tmp_path):
     # Too large for the small requests' queue, but done at once if the other has room.
     probe = {"src": [{"text": "." * 2000}]}
+    # Minutes of work, so that no processor ends it before the test does. The queue holds two.
+    costly = {"src": [COSTLY] * 400}
+    limits = "--max-queue=800", "--max-body=9000000", "--timeout=500"
     with (
         (tmp_path / "log").open("w") as log,
-        service(models["joint"], "--max-queue=50", "--timeout=500", stderr=log) as served,
+        service(models["joint"], *limits, stderr=log) as served,
     ):
-        smaller, larger = (connect(served, {"src": [COSTLY] * count}) for count in (20, 30))
+        clients = [connect(served, costly) for _ in range(3)]
+        wait_until(lambda: any(map(is_answered, clients)))
+        staying, leaving, refused = sorted(clients, key=is_answered)
+        assert refused.recv(12) == b"HTTP/1.1 429"
         assert [status_of(served, SHORT) for _ in range(10)] == [200] * 10
-        wait_until(lambda: status_of(served, probe) == 429)
-        larger.close()
+        assert status_of(served, probe) == 429
+        leaving.close()
         wait_until(lambda: status_of(served, probe) == 200)
-        assert not is_answered(smaller)
+        assert not is_answered(staying)
 
         # Neither does work that is under way, or an upload that never ends, outlast a signal.
         connect(served, HEAD % 99 + b"{")
         assert status_of(served, SHORT) == 200
         served.terminate()
         assert served.wait(60) == 130
-        assert smaller.recv(12) == b"HTTP/1.1 503"
+        assert staying.recv(12) == b"HTTP/1.1 503"
     assert (tmp_path / "log").read_text() == ""
 
 
