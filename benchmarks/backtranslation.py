@@ -8,8 +8,8 @@ Both teachers have the same shape and the same number of updates.
 import argparse
 from pathlib import Path
 
-from mtgraph import api
-from mtgraph.config import TrainingConfig
+from runs import finished, print_scores
+
 from mtgraph.pipeline.io.corpus import pair_files, read_pairs, write_lines, write_pairs
 
 PAIRS = 10_000
@@ -45,11 +45,9 @@ def main(data: Path, workdir: Path) -> None:
         "training": {"teacher": RECIPE, "backwards": RECIPE | {"after": "1600u"}},
     }
     for name, config in (("Baseline", baseline), ("Back-translation", backtranslating)):
-        summary = api.run(TrainingConfig.from_mapping(config, workdir), workdir)
-        if not summary.succeeded:
-            raise SystemExit("\n".join(task.error for task in summary.tasks.values() if task.error))
+        summary = finished(config, workdir)
         scores = summary.scores["evaluate-teacher-test_2016_flickr-en-de-1"]
-        print(f"{name}: {scores['bleu']:.2f} BLEU, {scores['chrf']:.2f} chrF", flush=True)
+        print_scores(name, scores)
 
 
 if __name__ == "__main__":

@@ -24,9 +24,8 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
 import yaml
+from runs import finished, print_scores
 
-from mtgraph import api
-from mtgraph.config import TrainingConfig
 from mtgraph.pipeline.io.corpus import pair_files, read_pairs, write_pairs
 from mtgraph.settings.cleaning import RECOMMENDED_ADEQUACY, AdequacySettings
 from support import corpora
@@ -97,11 +96,9 @@ def gain(folder: Path, options: argparse.Namespace) -> None:
     }
     for drops in (False, True):
         config["cleaning"] = {"drop-misaligned": drops}
-        summary = api.run(TrainingConfig.from_mapping(config, folder), folder / "work")
-        if not summary.succeeded:
-            raise SystemExit("\n".join(task.error for task in summary.tasks.values() if task.error))
+        summary = finished(config, folder / "work", folder)
         scores = summary.scores["evaluate-teacher-test_2016_flickr-en-de-1"]
-        print(f"drop-misaligned {drops}: {scores['bleu']:.2f} BLEU, {scores['chrf']:.2f} chrF")
+        print_scores(f"drop-misaligned {drops}", scores)
 
 
 def thresholds(folder: Path, options: argparse.Namespace) -> None:

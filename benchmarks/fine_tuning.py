@@ -6,8 +6,9 @@ python benchmarks/fine_tuning.py MODEL MULTI30K_FOLDER [--workdir DIR]
 import argparse
 from pathlib import Path
 
+from runs import finished
+
 from mtgraph import api
-from mtgraph.config import TrainingConfig
 from mtgraph.contract.artifacts import DEVSET, HELD_OUT_TEST
 from mtgraph.pipeline.evaluation.metrics import score
 from mtgraph.pipeline.io.corpus import PairFiles, pair_files, read_pairs
@@ -24,9 +25,7 @@ def tune(model: Path, settings: dict[str, float], workdir: Path) -> dict[str, Pa
         "training": {"teacher": settings},
         "target-stage": "train-teacher",
     }
-    summary = api.run(TrainingConfig.from_mapping(config), workdir)
-    if not summary.succeeded:
-        raise SystemExit("\n".join(task.error for task in summary.tasks.values() if task.error))
+    summary = finished(config, workdir, Path.cwd())
     return {task.kind: task.artifacts for task in summary.tasks.values()}
 
 

@@ -11,8 +11,8 @@ import itertools
 import json
 from pathlib import Path
 
-from mtgraph import api
-from mtgraph.config import TrainingConfig
+from runs import finished
+
 from mtgraph.pipeline.io.corpus import pair_files, read_pairs, write_pairs
 
 STUDENT = {
@@ -49,9 +49,7 @@ def main(data: Path, model: str, lines: int, updates: int, workdir: Path) -> Non
         "distillation": {"drop-worst": 0},
         "target-stage": "all" if updates else "translate-corpus",
     }
-    summary = api.run(TrainingConfig.from_mapping(config, workdir), workdir)
-    if not summary.succeeded:
-        raise SystemExit("\n".join(task.error for task in summary.tasks.values() if task.error))
+    summary = finished(config, workdir)
     found = summary.tasks["translate-corpus-en-de-1"].artifacts / "statistics.json"
     statistics = json.loads(found.read_bytes())
     dropped = {reason: each["count"] for reason, each in statistics["dropped"].items()}

@@ -9,8 +9,9 @@ import argparse
 import random
 from pathlib import Path
 
+from runs import finished, print_scores
+
 from mtgraph import api
-from mtgraph.config import TrainingConfig
 from mtgraph.pipeline.io.corpus import pair_files, read_pairs, write_lines, write_pairs
 
 PAIRS = 3000
@@ -36,11 +37,9 @@ def main(data: Path, workdir: Path, test: str) -> None:
     common = {"experiment": experiment, "training": {"teacher": TEACHER}}
 
     def run(name: str, config: dict) -> api.RunSummary:
-        summary = api.run(TrainingConfig.from_mapping(common | config, workdir), workdir)
-        if not summary.succeeded:
-            raise SystemExit("\n".join(task.error for task in summary.tasks.values() if task.error))
+        summary = finished(common | config, workdir)
         (scores,) = summary.scores.values()
-        print(f"{name}: {scores['bleu']:.2f} BLEU, {scores['chrf']:.2f} chrF", flush=True)
+        print_scores(name, scores)
         return summary
 
     mono = {role: [f"file_{role}.zst"] for role in ("mono-src", "mono-trg")}

@@ -18,8 +18,9 @@ from mtgraph.config.document import peek
 from mtgraph.config.paths import GRAPH_ROOT, stages
 from mtgraph.contract.documents import load_yaml
 from mtgraph.contract.errors import UsageError, suggest
+from mtgraph.project_steps import KIND_FILE, project_module
 from mtgraph.settings.groups import Settings
-from mtgraph.steps import KIND_FILE, STEPS, project_module
+from mtgraph.steps import STEPS
 
 KINDS, KIND_SETTINGS = "kinds", "kind-settings"
 

@@ -18,8 +18,8 @@ from mtgraph.config import TrainingConfig
 from mtgraph.contract.artifacts import PUBLIC, RECORD, output_name
 from mtgraph.graph.hashing import content_identity
 from mtgraph.graph.parameters import training_config
+from mtgraph.project_steps import find_step
 from mtgraph.settings.groups import BUDGET_KEYS
-from mtgraph.steps import find_step
 from mtgraph.transforms import Task, Tasks, Transformed
 from mtgraph.transforms.description import per_task
 from mtgraph.transforms.downloads import known_sha256

@@ -15,8 +15,9 @@ from mtgraph.contract.artifacts import MANIFEST, METRICS
 from mtgraph.contract.errors import UsageError
 from mtgraph.contract.manifest import Manifest
 from mtgraph.graph.software import KINDS_FOLDER
+from mtgraph.project_steps import find_step, project_module, source_files, source_sha256
 from mtgraph.settings.estimation import ESTIMATOR_FOLDER
-from mtgraph.steps import STEPS, find_step, project_module, source_files, source_sha256
+from mtgraph.steps import STEPS
 from mtgraph.transforms import Task
 from mtgraph.transforms.description import give, mount, per_task
 

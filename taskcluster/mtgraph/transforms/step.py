@@ -17,7 +17,7 @@ from mtgraph.contract.values import spell
 from mtgraph.graph import container, software
 from mtgraph.graph.decision import REUSE_STRATEGY
 from mtgraph.graph.renewal import RENEWAL
-from mtgraph.steps import find_step
+from mtgraph.project_steps import find_step
 from mtgraph.transforms import Task, digest, downloads, settings
 from mtgraph.transforms.description import offer, per_task
 

@@ -28,8 +28,9 @@ from mtgraph.pipeline.io.large_files import split_large_files
 from mtgraph.pipeline.io.logs import log, step_log
 from mtgraph.pipeline.io.task_run import end_with_the_run, join_mounted_files, publishing_events
 from mtgraph.pipeline.steps.options import add_settings
+from mtgraph.project_steps import find_step, project_module, source_sha256
 from mtgraph.sources import network
-from mtgraph.steps import STEPS, Step, find_step, project_module, source_sha256
+from mtgraph.steps import STEPS, Step
 
 _PROGRAM = " ".join(STEP_COMMAND)
 
