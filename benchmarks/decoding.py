@@ -16,8 +16,8 @@ from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
+from mtgraph.api import load_translator
 from mtgraph.contract import artifacts
-from mtgraph.pipeline.decoding.loading import open_translator
 from mtgraph.pipeline.decoding.shortlisting import build_shortlist
 from mtgraph.pipeline.evaluation.metrics import score
 from mtgraph.pipeline.folders.compiled import import_ctranslate2, write_compiled
@@ -58,7 +58,11 @@ def stock(folder: Path, beam_size: int) -> Translate:
 
 
 def ours(folder: Path, beam_size: int) -> Translate:
-    return open_translator([folder], {"beam-size": beam_size}).translate
+    return load_translator(folder, beam_size=beam_size).translate
+
+
+def ours_in_8_bits(folder: Path, beam_size: int) -> Translate:
+    return load_translator(folder, beam_size=beam_size, int8=True).translate
 
 
 # Each decoder's model folder, and the peer that it is set against.
@@ -67,8 +71,10 @@ DECODERS = {
     "mtgraph float32": (ours, "float32", "Marian float32"),
     "mtgraph float32, shortlist": (ours, "float32-shortlist", "Marian float32"),
     "CTranslate2 int8": (stock, "int8", "CTranslate2 int8"),
-    "mtgraph int8": (ours, "int8", "CTranslate2 int8"),
-    "mtgraph int8, shortlist": (ours, "int8-shortlist", "CTranslate2 int8"),
+    "mtgraph int8": (ours_in_8_bits, "float32", "CTranslate2 int8"),
+    "mtgraph int8, shortlist": (ours_in_8_bits, "float32-shortlist", "CTranslate2 int8"),
+    "mtgraph release": (ours, "int8", "CTranslate2 int8"),
+    "mtgraph release, shortlist": (ours, "int8-shortlist", "CTranslate2 int8"),
 }
 
 

@@ -1,18 +1,25 @@
 """Small random models and batches, for comparing ways to compute one Transformer."""
 
 import dataclasses
+import os
+import shutil
 
+import pytest
 import torch
 from hypothesis import strategies as st
 
 from mtgraph.pipeline.model.dropout import Dropout
 from mtgraph.pipeline.model.loss import cross_entropy
+from mtgraph.pipeline.model.native.library import SWITCH
 from mtgraph.pipeline.model.native.transformer import fastest_transformer
 from mtgraph.pipeline.model.packing import Packed
 from mtgraph.pipeline.model.parameters import ParameterLayout
 from mtgraph.pipeline.model.transformer import Transformer
 from mtgraph.settings.architecture import Architecture
 
+needs_compiler = pytest.mark.skipif(
+    not shutil.which("g++") or os.environ.get(SWITCH) == "0", reason="the kernels need g++"
+)
 CPU, SIZE = torch.device("cpu"), 37
 KINDS = (
     {},

@@ -19,6 +19,7 @@ from mtgraph.contract.errors import MtgraphError, UsageError
 from mtgraph.pipeline.decoding.inputs import checked, in_portions
 from mtgraph.pipeline.io.corpus import Pair, pair_lines
 from mtgraph.pipeline.io.lines import read_blocks, read_lines
+from mtgraph.settings.groups import INT8
 
 if TYPE_CHECKING:
     from mtgraph.pipeline.decoding.text import TextTranslator
@@ -33,14 +34,20 @@ def load_translator(
     model: Models,
     *,
     beam_size: int | None = None,
+    int8: bool = False,
     store: PathLike | None = None,
     glossary: Terms = None,
 ) -> "TextTranslator":
-    """An object whose `translate(lines)` can be called many times."""
+    """An object whose `translate(lines)` can be called many times.
+
+    With `int8`, a CPU translates faster, in 8-bit products.
+    """
     from mtgraph.pipeline.decoding.glossary import Glossary, read_glossary  # Slow to import.
     from mtgraph.pipeline.decoding.loading import open_translator
 
-    decoding = {} if beam_size is None else {"beam-size": beam_size}
+    decoding: dict[str, Any] = {} if beam_size is None else {"beam-size": beam_size}
+    if int8:
+        decoding["precision"] = INT8
     translator = open_translator(locate_models(model, store), decoding)
     if glossary is None:
         return translator
@@ -54,6 +61,7 @@ def translate(
     lines: Iterable[str],
     *,
     beam_size: int | None = None,
+    int8: bool = False,
     store: PathLike | None = None,
     glossary: Terms = None,
 ) -> Iterator[str]:
@@ -61,7 +69,9 @@ def translate(
 
     A line may hold several sentences, and line breaks. Several models decode together.
     """
-    translator = load_translator(model, beam_size=beam_size, store=store, glossary=glossary)
+    translator = load_translator(
+        model, beam_size=beam_size, int8=int8, store=store, glossary=glossary
+    )
     blocks = in_portions(checked([lines] if isinstance(lines, str) else lines, "The input"), len)
     return (line for block in blocks for line in translator.translate(block))
 
@@ -163,6 +173,7 @@ def serve(
     port: int = 8000,
     *,
     beam_size: int | None = None,
+    int8: bool = False,
     store: PathLike | None = None,
     glossary: Terms = None,
     quality: PathLike | None = None,
@@ -183,7 +194,7 @@ def serve(
     folder = locate_model(model, store)
     server.serve(
         folder,
-        lambda: load_translator(folder, beam_size=beam_size, glossary=glossary),
+        lambda: load_translator(folder, beam_size=beam_size, int8=int8, glossary=glossary),
         (host, port),
         app.Limits(**limits),
         access.Access(host, [*allowed_hosts], token or os.getenv(access.TOKEN_VARIABLE)),

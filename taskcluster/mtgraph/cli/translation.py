@@ -35,6 +35,7 @@ def add_commands(commands: Commands) -> None:
     serve.add_argument("model", metavar="MODEL", help=model)
     for command in (translate, serve):
         command.add_argument("--beam-size", metavar="N", type=positive, help="default: the model's")
+        command.add_argument("--int8", action="store_true", help="faster on a CPU, and less exact")
         command.add_argument("--glossary", metavar="FILE", help="terms to use, as TSV or CSV")
     for command in (translate, score, serve):
         add_store_option(command)
@@ -66,7 +67,8 @@ def add_commands(commands: Commands) -> None:
 
 
 def _translate(options: argparse.Namespace) -> int:
-    given = {name: getattr(options, name) for name in ("beam_size", "store", "glossary", "quality")}
+    names = "beam_size", "int8", "store", "glossary", "quality"
+    given = {name: getattr(options, name) for name in names}
     if options.input or options.output:
         return _translate_file(options, given)
     if not sys.stdin:
@@ -107,6 +109,7 @@ def _serve(options: argparse.Namespace) -> int:
         options.host,
         options.port,
         beam_size=options.beam_size,
+        int8=options.int8,
         store=options.store,
         glossary=options.glossary,
         quality=options.quality,

@@ -20,6 +20,7 @@ from mtgraph.contract.values import Parser, boolean, choice, integer, number, up
 AUTO = "auto"
 # Training settings that only say when to stop.
 BUDGET_KEYS = ("after", "early-stopping")
+INT8 = "int8"
 # The normalization rule that changes no text.
 LOSSLESS = "identity"
 SHALLOW = "shallow"
@@ -206,15 +207,16 @@ class DecodingSettings(Settings):
     """A longer line, in tokens, is translated sentence by sentence or in runs of words, and joined
     again."""
     mini_batch_words: int = setting(integer(1), 2000)
-    """Source tokens per batch."""
+    """The most source tokens in a batch."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class BulkSettings(Settings):
     """For translating training data, and not for evaluation or export."""
 
-    precision: str = setting(choice("float32", "float16", "bfloat16"), "float32")
-    """What a GPU computes in when it translates training data. A student has no such key."""
+    precision: str = setting(choice("float32", "float16", "bfloat16", INT8), "float32")
+    """What training data is translated in: 16 bits on a GPU, or
+    [`int8`](decoding.md#8-bit-products) on a CPU. A student has no such key."""
     output_sampling: tuple[str, ...] = setting(values.sampling, ())
     """For training data only, as in Marian: `[topk, K, TEMPERATURE]`, `[topp, P, TEMPERATURE]` or
     `[full, TEMPERATURE]`. It is seeded, and a student has no such key. Default: off."""

@@ -7,6 +7,7 @@ from collections import Counter
 
 import numpy as np
 import pytest
+import requests
 import torch
 
 from mtgraph import api
@@ -23,7 +24,9 @@ from mtgraph.pipeline.training.trainer import train
 from mtgraph.pipeline.training.validation import Validator
 from mtgraph.settings.groups import DecodingSettings
 from support import toy
-from support.models import plain_transformer
+from support.commands import mtgraph
+from support.models import needs_compiler, plain_transformer
+from support.service import service
 
 CPU = torch.device("cpu")
 PAIRS = list(toy.pairs(100, seed=7))
@@ -115,6 +118,23 @@ def test_sampled_translations_vary_but_repeat(weak, tmp_path):
     )
     assert first == second
     assert len(set(first)) > 5
+
+
+@needs_compiler
+def test_8_bit_products_are_used_where_they_are_asked_for(weak, tmp_path):
+    lines = [source for source, _ in toy.pairs(500, seed=8)]
+    exact, rounded = (list(api.translate(weak, lines, int8=int8)) for int8 in (False, True))
+    assert 0.7 < agreement(exact, rounded) < 1
+    assert (
+        mtgraph("translate", weak, "--int8", input="\n".join(lines)).stdout.splitlines() == rounded
+    )
+    with service(weak, "--int8") as served:
+        body = {"src": [{"text": line} for line in lines]}
+        answers = requests.post(served.url + "translate", json=body, timeout=60).json()["tgt"]
+    assert [best["text"] for (best,) in answers] == rounded
+    write_lines(tmp_path / "corpus.en.zst", lines)
+    output = step("translate", tmp_path / "out", model=weak, corpus=tmp_path, precision="int8")
+    assert list(read_lines(output / "corpus.de.zst")) == rounded
 
 
 def test_scores_are_cross_entropies_and_expose_wrong_pairs(models, tmp_path):

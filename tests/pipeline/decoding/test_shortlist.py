@@ -67,7 +67,7 @@ def test_each_word_gets_its_translation_and_little_else(models, kind, tmp_path):
             vocabularies.source.encode([source]),
             vocabularies.target.encode([target]),
         )
-        assert set(wanted) <= shortlist.allowed(ids)
+        assert set(wanted) <= set(shortlist.allowed(ids))
     assert max(map(len, shortlist.candidates.values())) <= 8 + 1
     assert list(shortlist.candidates[vocabularies.source.eos_id]) == [vocabularies.target.eos_id]
     if kind == "joint":
@@ -109,7 +109,7 @@ def test_a_translation_keeps_to_its_own_candidates_in_any_batch(models):
     lines = SOURCES[:30]
     sentences = [translator.read(line).sentences[0] for line in lines]
     for sentence, found in zip(sentences, translator.search(sentences), strict=True):
-        assert all(set(each.tokens) <= shortlist.allowed(sentence.source) for each in found)
+        assert all(set(each.tokens) <= set(shortlist.allowed(sentence.source)) for each in found)
     assert translator.translate(lines) == [translator.translate([line])[0] for line in lines]
 
 

@@ -1,9 +1,10 @@
 """The native kernels against torch's own operations, and how they are built."""
 
 import copy
+import dataclasses
 import logging
 import os
-import shutil
+import platform
 import sys
 
 import pytest
@@ -28,12 +29,9 @@ from support.models import (
     SIZE,
     architectures,
     loss_and_gradient,
+    needs_compiler,
     random_row,
     sentences,
-)
-
-needs_compiler = pytest.mark.skipif(
-    not shutil.which("g++") or os.environ.get(SWITCH) == "0", reason="the kernels need g++"
 )
 
 
@@ -120,7 +118,7 @@ def test_steps_agree_however_the_beam_is_reordered(architecture, sources, random
 def test_the_search_keeps_torchs_rules(architecture, sources, beam_size, has_shortlist, random):
     layout, row = random_row(architecture)
     starts = [random.sample(range(1, SIZE), random.choice([0, 0, 2])) for _ in sources]
-    allowed = [{0, *start, *random.sample(range(SIZE), 3)} for start in starts if has_shortlist]
+    allowed = [[*{0, *s, *random.sample(range(SIZE), 3)}] for s in starts if has_shortlist]
     settings = DecodingSettings(beam_size=beam_size, max_length_factor=0.3)
     ours, torchs = (
         beam_search(
@@ -132,6 +130,48 @@ def test_the_search_keeps_torchs_rules(architecture, sources, beam_size, has_sho
         assert [each.score for each in beam] == pytest.approx([e.score for e in expected], abs=2e-3)
         if len(beam) == 1 or beam[0].score - beam[1].score > 0.01:
             assert beam[0].tokens == expected[0].tokens
+
+
+def first_scores(architecture, sources, int8):
+    layout, row = random_row(architecture)
+    model = fastest_transformer(architecture, layout.views(row), int8=int8)
+    with torch.no_grad():
+        return fastest_decoder(model, Packed.from_lists(sources, CPU)).step(None)
+
+
+@needs_compiler
+@given(architectures, st.lists(sentences, min_size=1, max_size=8))
+def test_8_bit_products_follow_float32_whatever_the_batch(architecture, sources):
+    rounded, exact = (first_scores(architecture, sources, int8) for int8 in (True, False))
+    spread = (exact - exact.mean(dim=1, keepdim=True)).norm()
+    assert 0 < (rounded - exact).norm() < 0.25 * spread
+    assert torch.equal(first_scores(architecture, sources[-1:], True), rounded[-1:])
+
+
+@needs_compiler
+@given(architectures, sentences, st.permutations(range(SIZE)))
+def test_a_shortlist_of_all_tokens_changes_no_8_bit_score(architecture, source, tokens):
+    layout, row = random_row(architecture)
+    model = fastest_transformer(architecture, layout.views(row), int8=True)
+    settings = DecodingSettings(max_length_factor=0.3)
+    (listed,), (whole,) = (
+        beam_search(model, [source], settings, 0, allowed=each) for each in ([tokens], ())
+    )
+    assert [each.score for each in listed] == pytest.approx([e.score for e in whole], abs=1e-4)
+
+
+@pytest.mark.slow
+@needs_compiler
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="the flags are for x86")
+@pytest.mark.parametrize("without", ["avx512vnni", "avx512f", "avx"])
+def test_older_processors_get_the_same_8_bit_products(without, monkeypatch):
+    architecture = dataclasses.replace(PLAIN, dim_emb=96, transformer_dim_ffn=150)
+    sources = [[n, 0] for n in range(1, 21)]
+    expected = first_scores(architecture, sources, True)
+    monkeypatch.setenv("CXX", f"g++ -mno-{without}")
+    errors = (first_scores(architecture, sources, True) - expected).abs().amax(dim=1)
+    # In a few rows, another last bit of a float tips the rounding to a byte.
+    assert errors.median() < 1e-4
 
 
 @needs_compiler

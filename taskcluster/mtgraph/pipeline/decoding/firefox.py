@@ -163,7 +163,7 @@ def _greedy(
     barred = torch.zeros(len(sentences), len(model.output_weight), dtype=torch.bool)
     for row, sentence in zip(barred, sentences, strict=True) if shortlist else ():
         assert shortlist
-        row.fill_(True)[torch.tensor(list(allowed := shortlist.allowed(sentence.source)))] = False
+        row.fill_(True)[torch.from_numpy(allowed := shortlist.allowed(sentence.source))] = False
         # The engine fills its candidates up with the lowest ids that are left.
         row[row.nonzero()[: -len(allowed) % COLUMNS, 0]] = False
     barred[:, suppressed] = True

@@ -22,7 +22,7 @@ from mtgraph.pipeline.model.device import prepare_device
 from mtgraph.pipeline.model.hub import SAFELY, import_transformers, model_folder
 from mtgraph.pipeline.model.packing import group_by_length
 from mtgraph.settings.foreign import FILES, UNREAD_FILES
-from mtgraph.settings.groups import BulkSettings, DecodingSettings
+from mtgraph.settings.groups import INT8, BulkSettings, DecodingSettings
 
 _KEY = "pretrained-models"
 # All that is taken from a model's own settings. How it searches is the config's to say.
@@ -84,7 +84,7 @@ class ForeignModel:
             library.AutoModelForSeq2SeqLM if self._has_encoder else library.AutoModelForCausalLM
         )
         # On a GPU, widening 16-bit weights would double their memory and restore nothing.
-        on_gpu = "auto" if self._bulk.precision == "float32" else self._bulk.precision
+        on_gpu = "auto" if self._bulk.precision in ("float32", INT8) else self._bulk.precision
         model, report = family.from_pretrained(
             folder,
             config=config,

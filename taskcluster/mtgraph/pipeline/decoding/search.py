@@ -1,13 +1,14 @@
 """Batched beam search, by Marian's rules, so that both programs find the same translations."""
 
 import math
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import torch
 
 from mtgraph.contract.errors import Stopped
 from mtgraph.pipeline.decoding.drawing import Sampler
 from mtgraph.pipeline.decoding.text import Hypothesis, IsAbandoned
+from mtgraph.pipeline.folders.shortlist import Ids
 from mtgraph.pipeline.model.incremental import fastest_decoder
 from mtgraph.pipeline.model.native.decoding import NativeDecoder
 from mtgraph.pipeline.model.output import NarrowOutput
@@ -26,7 +27,7 @@ class Ensemble:
         models: Sequence[Transformer],
         source: Packed,
         beam_size: int = 1,
-        allowed: Sequence[Collection[int]] = (),
+        allowed: Sequence[Ids] = (),
     ) -> None:
         outputs = [NarrowOutput(model, allowed) if allowed else None for model in models]
         self._decoders = [
@@ -57,7 +58,7 @@ def beam_search(
     suppressed_ids: Sequence[int] = (),
     sampling: tuple[str, ...] = (),
     starts: Sequence[Sequence[int]] = (),
-    allowed: Sequence[Collection[int]] = (),
+    allowed: Sequence[Ids] = (),
     is_abandoned: IsAbandoned = lambda: False,
 ) -> list[list[Hypothesis]]:
     """Each source's finished hypotheses, the best first.

@@ -23,9 +23,11 @@ from mtgraph.pipeline.model.native.transformer import fastest_transformer
 from mtgraph.pipeline.model.packing import Packed, group_by_length
 from mtgraph.pipeline.model.transformer import Transformer
 from mtgraph.pipeline.vocab.vocabulary import Vocabularies
-from mtgraph.settings.groups import BulkSettings, DecodingSettings
+from mtgraph.settings.groups import INT8, BulkSettings, DecodingSettings
 
 _BATCH_SLOTS = {"cpu": 2000, "cuda": 16_000}
+# A step of the kernels has little fixed cost, and a small batch stays in the processor's cache.
+_KERNEL_BATCH_TOKENS = 600
 
 Batch = TypeVar("Batch")
 Result = TypeVar("Result")
@@ -74,8 +76,9 @@ class Translator(TextTranslator):
                     f"{first.path} and {other.path} have different vocabularies, so they cannot "
                     "decode together. Give an ensemble models that share one."
                 )
-        # Half precision is only slower on a CPU.
-        dtype = getattr(torch, bulk.precision) if device.type == "cuda" else torch.float32
+        # Half precision is only slower on a CPU, and the 8-bit products run nowhere else.
+        int8, on_gpu = bulk.precision == INT8, device.type == "cuda"
+        dtype = getattr(torch, bulk.precision) if on_gpu and not int8 else torch.float32
         models = []
         for member in members:
             arrays = member.weights.arrays.items()
@@ -83,7 +86,9 @@ class Translator(TextTranslator):
                 name: torch.tensor(array, dtype=dtype, device=device).contiguous()
                 for name, array in arrays
             }
-            models.append(fastest_transformer(member.weights.architecture, parameters, dtype))
+            models.append(
+                fastest_transformer(member.weights.architecture, parameters, dtype, int8=int8)
+            )
         # One member's shortlist says nothing of the others, and a sample is of the whole model.
         shortlist = None if members[1:] or bulk.output_sampling else first.shortlist
         return cls(
@@ -106,9 +111,7 @@ class Translator(TextTranslator):
         target, shortlist = self.vocabularies.target, self.shortlist
 
         def decode(batch: list[int]) -> list[list[Hypothesis]]:
-            allowed = (
-                [shortlist.allowed(sources[n]).union(starts[n]) for n in batch] if shortlist else ()
-            )
+            allowed = [shortlist.allowed(sources[n], starts[n]) for n in batch] if shortlist else ()
             return beam_search(
                 self.models,
                 [sources[index] for index in batch],
@@ -121,7 +124,10 @@ class Translator(TextTranslator):
                 is_abandoned,
             )
 
-        batches = group_by_length(list(map(len, sources)), self.settings.mini_batch_words)
+        most = self.settings.mini_batch_words
+        if self.models[0].compiled and len(self.models) == 1 and not self.sampling:
+            most = min(most, _KERNEL_BATCH_TOKENS)
+        batches = group_by_length(list(map(len, sources)), most)
         batches.reverse()  # The longest first, so that the cores end together.
         found = (
             map(decode, batches)

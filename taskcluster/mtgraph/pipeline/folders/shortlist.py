@@ -5,15 +5,21 @@ The end of the sentence is in every source, so its candidates are the ones that 
 
 import gzip
 import zlib
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
 
 from mtgraph.contract.artifacts import SHORTLIST
 from mtgraph.contract.errors import MtgraphError
 from mtgraph.pipeline.io.files import write_bytes, write_text
 from mtgraph.pipeline.vocab.vocabulary import Vocabularies
+
+Ids = NDArray[np.int64]
 
 
 @dataclass(frozen=True)
@@ -22,9 +28,16 @@ class Shortlist:
     # By source id: each target id's probability.
     candidates: Mapping[int, Mapping[int, float]]
 
-    def allowed(self, source: Iterable[int]) -> set[int]:
-        found = {self.vocabularies.target.eos_id}
-        return found.union(*(self.candidates.get(token, ()) for token in source))
+    def allowed(self, source: Iterable[int], besides: Sequence[int] = ()) -> Ids:
+        """In rising order."""
+        rows, is_allowed = self._rows, np.zeros(len(self.vocabularies.target), dtype=bool)
+        always = [self.vocabularies.target.eos_id, *besides]
+        is_allowed[np.concatenate([always, *(rows[n] for n in source if n in rows)])] = True
+        return np.flatnonzero(is_allowed)
+
+    @cached_property
+    def _rows(self) -> dict[int, Ids]:
+        return {source: np.fromiter(row, np.int64) for source, row in self.candidates.items()}
 
     @classmethod
     def in_folder(cls, folder: Path | None, vocabularies: Vocabularies) -> Self | None:

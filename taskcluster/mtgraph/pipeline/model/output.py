@@ -1,11 +1,12 @@
 """The output layer of a batch whose sentences may each give only some of the tokens."""
 
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor
 
+from mtgraph.pipeline.folders.shortlist import Ids
 from mtgraph.pipeline.model.packing import kept
 from mtgraph.pipeline.model.transformer import Transformer
 
@@ -14,10 +15,10 @@ class NarrowOutput:
     """Computes the columns that any sentence needs, and bars each from those of the others, so
     that its translation does not depend on the batch."""
 
-    def __init__(self, model: Transformer, allowed: Sequence[Collection[int]]) -> None:
+    def __init__(self, model: Transformer, allowed: Sequence[Ids]) -> None:
         mask = torch.zeros(len(allowed), len(model.output_weight), dtype=torch.bool)
         for row, tokens in zip(mask, allowed, strict=True):
-            row[torch.tensor(list(tokens))] = True
+            row[torch.as_tensor(tokens)] = True
         mask = mask.to(model.device)
         self.tokens = mask.any(dim=0).nonzero()[:, 0]
         self._weight = model.output_weight[self.tokens]

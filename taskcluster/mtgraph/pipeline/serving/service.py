@@ -3,6 +3,7 @@
 import bisect
 import contextlib
 import dataclasses
+import gc
 import statistics
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
@@ -156,9 +157,14 @@ class Service:
             model = loader.submit(self._load).result()
         model.translator.share_cores(THREADS)
         self.model, self.name, self.languages = model, model.name, model.translator.languages
+        # Otherwise the collector often goes through all of torch's objects, while all else waits.
+        gc.unfreeze()
+        gc.collect()
+        gc.freeze()
 
     def unload(self) -> None:
         self.model = None
+        gc.unfreeze()
         self.batcher.fail_all(Unloaded)
 
     async def read(self, client: str, size: int, function: Callable[[], _Result]) -> _Result:

@@ -1,19 +1,30 @@
 #include "decoder.hpp"
 
-Linear::Linear(Count inputs, Count outputs, Strided weight, const float* given)
-    : inputs(inputs), outputs(outputs), panels(groups_of(PANEL, outputs) * inputs), bias(outputs) {
+Linear::Linear(Count inputs, Count outputs, Strided weight, const float* given, bool in_8_bits)
+    : inputs(inputs), outputs(outputs), bias(groups_of(PANEL, outputs) * PANEL) {
+  if (given) std::copy_n(given, outputs, bias.data());
+  if (in_8_bits) {
+    integers.emplace(inputs, outputs, weight);
+    return;
+  }
+  panels.resize(groups_of(PANEL, outputs) * inputs);
   for (Count at = 0; at < outputs; at += PANEL)
     pack(weight.from(0, at), inputs, std::min(PANEL, outputs - at), &panels[at / PANEL * inputs]);
-  if (given) std::copy_n(given, outputs, bias.data());
 }
 
 void Linear::operator()(Count threads, Count rows, const float* from, float* to) const {
   // Few rows take as long as a tile of them, because fetching the weights is what costs.
   const bool is_large = std::max(rows, TILE_ROWS) * inputs * outputs > 1 << 20;
+  const ByteLines bytes = integers ? input_bytes(rows, inputs, from) : ByteLines();
 #pragma omp parallel for num_threads(threads) schedule(static) if (threads > 1 && is_large)
-  for (Count at = 0; at < outputs; at += PANEL)
-    multiply_panel(rows, inputs, std::min(PANEL, outputs - at), {from, inputs, 1},
-                   &panels[at / PANEL * inputs], {&bias[at], 0, 1}, to + at, outputs);
+  for (Count at = 0; at < outputs; at += PANEL) {
+    const Count width = std::min(PANEL, outputs - at);
+    if (integers)
+      integers->multiply_panel(bytes, 0, at, width, &bias[at], to + at, outputs);
+    else
+      multiply_panel(rows, inputs, width, {from, inputs, 1}, &panels[at / PANEL * inputs],
+                     {&bias[at], 0, 1}, to + at, outputs);
+  }
 }
 
 namespace {
@@ -21,6 +32,23 @@ namespace {
 inline float sigmoid(float x) {
   const float small = exponential(-std::abs(x));
   return (x < 0 ? small : 1) / (1 + small);
+}
+
+// `room` is whole vectors, and past `count` the values are overwritten.
+inline void softmax(float* values, Count count, Count room) {
+  Lanes highest = Lanes{} + values[0], mass = {}, places;
+  for (Count n = 0; n < LANES; n++) places[n] = n;
+  Lanes *vectors = (Lanes*)values, *end = (Lanes*)(values + room);
+  for (Lanes* each = vectors; each < end; each++, places += float(LANES)) {
+    *each = places < float(count) ? *each : -INFINITY;
+    highest = *each > highest ? *each : highest;
+  }
+  const float top = across(highest, [](Four a, Four b) { return a > b ? a : b; });
+  for (Lanes* each = vectors; each < end; mass += *each++)
+#pragma omp simd
+    for (Count n = 0; n < LANES; n++) ((float*)each)[n] = exponential(((float*)each)[n] - top);
+  const float inverse = 1 / across(mass, std::plus());
+  for (Lanes* each = vectors; each < end; each++) *each *= inverse;
 }
 
 void activate(Kind kind, Floats& values) {
@@ -119,25 +147,27 @@ void Decoder::attend(const Block& block, const float* kept, const Entry& entry, 
     for (Count head = 0; head < model.heads; head++)
       *(Four*)&weights_[head * room + n] =
           scale * dots(query, seen + n, head * head_width, (head + 1) * head_width);
-  float* weights = weights_.data();
-  for (Count head = 0; head < width; head += head_width, weights += room) {
-    float highest = -INFINITY, mass = 0;
-    for (Count n = 0; n < count; n++) highest = weights[n] > highest ? weights[n] : highest;
-    for (Count at = 0; at < room; at += LANES)
-#pragma omp simd
-      for (Count n = 0; n < LANES; n++) weights[at + n] = exponential(weights[at + n] - highest);
-    for (Count n = 0; n < count; n++) mass += weights[n];
-    Count i = head;
-    for (; i + LANES <= head + head_width; i += LANES) {
-      Lanes sum = {};
-      for (Count n = 0; n < count; n++) sum += weights[n] * *(const Lanes*)(seen[n] + width + i);
-      *(Lanes*)(query + i) = sum * (1 / mass);
-    }
-    for (; i < head + head_width; i++) {
-      float sum = 0;
-      for (Count n = 0; n < count; n++) sum += weights[n] * seen[n][width + i];
-      query[i] = sum / mass;
-    }
+  for (Count head = 0; head < model.heads; head++) softmax(&weights_[head * room], count, room);
+  auto weights_of = [&](Count column) { return &weights_[column / head_width * room]; };
+  if (head_width % LANES) {
+    std::fill_n(query, width, 0);
+    for (Count head = 0; head < width; head += head_width)
+      for (Count n = 0; n < count; n++)
+        for (Count i = head; i < head + head_width; i++)
+          query[i] += weights_of(head)[n] * seen[n][width + i];
+    return;
+  }
+  // Four sums at a time, because each addition waits for the one before it.
+  for (Count first = 0; first < width; first += 4 * LANES) {
+    Count at[4];
+    const float* weights[4];
+    for (Count j = 0; j < 4; j++)
+      weights[j] = weights_of(at[j] = std::min(first + j * LANES, width - LANES));
+    Lanes sums[4] = {};
+    for (Count n = 0; n < count; n++)
+      for (Count j = 0; j < 4; j++)
+        sums[j] += weights[j][n] * *(const Lanes*)(seen[n] + width + at[j]);
+    for (Count j = 0; j < 4; j++) *(Lanes*)(query + at[j]) = sums[j];
   }
 }
 
@@ -159,14 +189,14 @@ void Decoder::normalize(const Norm norm, Floats& rows) const {
 
 // What Python calls. A model copies its matrices, and borrows the embeddings and the norms.
 
-extern "C" Model* new_model(Count, Count width, Count heads, float epsilon, const float* embeddings,
-                            const float* embedded_scale, const float* embedded_shift,
-                            const float* top_scale, const float* top_shift, const Model* encoder,
-                            const float* first_input, const float* weight, const float* bias,
-                            Count size) {
-  return new Model{width, heads, epsilon, embeddings, {embedded_scale, embedded_shift},
+extern "C" Model* new_model(Count, Count width, Count heads, float epsilon, Count in_8_bits,
+                            const float* embeddings, const float* embedded_scale,
+                            const float* embedded_shift, const float* top_scale,
+                            const float* top_shift, const Model* encoder, const float* first_input,
+                            const float* weight, const float* bias, Count size) {
+  return new Model{width, heads, epsilon, bool(in_8_bits), embeddings, {embedded_scale, embedded_shift},
                    {top_scale, top_shift}, encoder, first_input, weight,
-                   Linear(width, size, {weight, 1, width}, bias), {}};
+                   Linear(width, size, {weight, 1, width}, bias, in_8_bits), {}};
 }
 
 extern "C" void add_block(Count, Model* model, Kind kind, Count inner, const float* kept_weight,
@@ -174,8 +204,9 @@ extern "C" void add_block(Count, Model* model, Kind kind, Count inner, const flo
                           const float* first_bias, const float* last_weight, const float* last_bias,
                           const float* before_scale, const float* before_shift,
                           const float* after_scale, const float* after_shift) {
-  auto linear = [](Count inputs, Count outputs, const float* weight, const float* bias) {
-    return weight ? Linear(inputs, outputs, {weight, outputs, 1}, bias) : Linear();
+  auto linear = [=](Count inputs, Count outputs, const float* weight, const float* bias) {
+    if (!weight) return Linear();
+    return Linear(inputs, outputs, {weight, outputs, 1}, bias, model->in_8_bits);
   };
   const Count width = model->width;
   model->blocks.push_back({kind, linear(width, 2 * width, kept_weight, kept_bias),

@@ -1,20 +1,23 @@
-// A model that translates, in float32. Encoding and each step are one call, with little fixed cost.
+// A model that translates. Encoding and each step are one call, with little fixed cost.
 #pragma once
 
 #include <cmath>
+#include <optional>
 #include <vector>
 
-#include "tiles.hpp"
+#include "integers.hpp"
 
 using Floats = std::vector<float>;
 
 struct Linear {
   Count inputs = 0, outputs = 0;
+  // The weights are in one of these two.
   std::vector<PanelRow> panels;
+  std::optional<IntegerMatrix> integers;
   Floats bias;
 
   Linear() = default;
-  Linear(Count inputs, Count outputs, Strided weight, const float* bias);
+  Linear(Count inputs, Count outputs, Strided weight, const float* bias, bool in_8_bits);
   void operator()(Count threads, Count rows, const float* from, float* to) const;
 };
 
@@ -36,6 +39,7 @@ struct Block {
 struct Model {
   Count width, heads;
   float epsilon;
+  bool in_8_bits;
   const float* embeddings;
   Norm of_embedded, of_top;
   const Model* encoder;

@@ -1,13 +1,14 @@
 """Translating in the kernels: their copy of a model, its steps, and their beam search."""
 
 import itertools
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from mtgraph.pipeline.folders import layout
+from mtgraph.pipeline.folders.shortlist import Ids
 from mtgraph.pipeline.model.native.library import Argument, Kernels, Owned
 from mtgraph.pipeline.model.packing import Packed
 from mtgraph.pipeline.model.transformer import Transformer
@@ -21,14 +22,16 @@ Vectors = tuple[Tensor | None, Tensor | None]
 _NOTHING = None, None
 
 
-def compile_model(model: Transformer, kernels: Kernels) -> Owned:
+def compile_model(model: Transformer, kernels: Kernels, int8: bool) -> Owned:
     """The model with its matrices copied into the order in which the kernels read them."""
-    encoder = _compile_side(model, kernels, "encoder", None, None, None, None, 0)
+    encoder = _compile_side(model, kernels, int8, "encoder", None, None, None, None, 0)
     output = model.output_weight, model.output_bias, len(model.output_weight)
-    return _compile_side(model, kernels, "decoder", encoder, model.first_input(), *output)
+    return _compile_side(model, kernels, int8, "decoder", encoder, model.first_input(), *output)
 
 
-def _compile_side(model: Transformer, kernels: Kernels, side: str, *rest: Argument) -> Owned:
+def _compile_side(
+    model: Transformer, kernels: Kernels, int8: bool, side: str, *rest: Argument
+) -> Owned:
     shape, parameters, is_encoder = model.architecture, model.parameters, side == "encoder"
 
     def norm(steps: str, prefix: str, suffix: str = "") -> Vectors:
@@ -46,7 +49,7 @@ def _compile_side(model: Transformer, kernels: Kernels, side: str, *rest: Argume
 
     compiled = kernels.new(
         "model",
-        *(shape.dim_emb, model.heads, shape.norm_epsilon),
+        *(shape.dim_emb, model.heads, shape.norm_epsilon, int8),
         parameters[layout.embedding_name(shape, side)],
         *norm(shape.transformer_postprocess_emb, f"{side}_emb", "_pre"),
         *norm(shape.transformer_postprocess_top, f"{side}_top"),
@@ -110,7 +113,7 @@ class NativeDecoder:
         last_steps: Sequence[int],
         suppressed_ids: Sequence[int],
         starts: Sequence[Sequence[int]],
-        allowed: Sequence[Collection[int]],
+        allowed: Sequence[Ids],
         between: Callable[[], None],
     ) -> Iterator[tuple[int, list[int], float]]:
         """Each finished hypothesis's sentence, tokens and log-probability. `between` may raise."""
@@ -134,8 +137,8 @@ class NativeDecoder:
             if length:
                 yield place // beam_size, row[:length].tolist(), total
 
-    def _joined(self, lists: Sequence[Collection[int]]) -> tuple[Tensor, Tensor]:
+    def _joined(self, lists: Sequence[Sequence[int] | Ids]) -> tuple[Tensor, Tensor]:
         """Their tokens end to end, and where each list begins."""
-        tokens = np.fromiter(itertools.chain.from_iterable(lists), dtype=np.int64)
+        tokens = np.concatenate([np.asarray(each, dtype=np.int64) for each in lists])
         places = torch.tensor([0, *itertools.accumulate(map(len, lists))])
         return _known(torch.from_numpy(tokens), self._size), places

@@ -4,6 +4,8 @@
 #include <omp.h>
 #include <stdint.h>
 
+#include <functional>
+
 using Count = int64_t;
 
 template <class To, class From>
@@ -28,24 +30,44 @@ inline void prefetch(const float* values, Count count) {
 
 using Four = float __attribute__((vector_size(16), aligned(4), may_alias));
 
-// The dot products of one row with four others. Together they share most of the last additions.
-inline Four dots(const float* one, const float* const* others, Count start, Count end) {
+inline Four picked(const float* values, const int64_t* places) {
+  return Four{values[places[0]], values[places[1]], values[places[2]], values[places[3]]};
+}
+
+template <class Join>
+inline Four to_four(const Lanes s, Join join) {
+  auto part = [s](int at) { return Four{s[at], s[at + 1], s[at + 2], s[at + 3]}; };
+  Four joined = part(0);
+  for (int at = 4; at < LANES; at += 4) joined = join(joined, part(at));
+  return joined;
+}
+
+template <class Join>
+inline float across(const Lanes lanes, Join join) {
+  Four s = to_four(lanes, join);
+  s = join(s, Four{s[2], s[3], s[0], s[1]});
+  return join(s, Four{s[1], s[0], s[3], s[2]})[0];
+}
+
+// The sum of each of four vectors. Together they share most of the additions.
+inline Four totals(const Lanes* sums) {
+  Four parts[4];
+  for (int n = 0; n < 4; n++) parts[n] = to_four(sums[n], std::plus());
+  auto fold = [](Four a, Four b) {
+    return Four{a[0], a[2], b[0], b[2]} + Four{a[1], a[3], b[1], b[3]};
+  };
+  return fold(fold(parts[0], parts[1]), fold(parts[2], parts[3]));
+}
+
+// The dot products of one row with four others.
+[[gnu::always_inline]] inline Four dots(const float* one, const float* const* others, Count start,
+                                        Count end) {
   Lanes sums[4] = {};
   Count i = start;
   for (; i + LANES <= end; i += LANES)
     for (int n = 0; n < 4; n++)
       sums[n] += *(const Lanes*)(one + i) * *(const Lanes*)(others[n] + i);
-  Four parts[4];
-  for (int n = 0; n < 4; n++) {
-    const Lanes s = sums[n];
-    auto part = [s](int at) { return Four{s[at], s[at + 1], s[at + 2], s[at + 3]}; };
-    parts[n] = part(0);
-    for (int at = 4; at < LANES; at += 4) parts[n] += part(at);
-  }
-  auto fold = [](Four a, Four b) {
-    return Four{a[0], a[2], b[0], b[2]} + Four{a[1], a[3], b[1], b[3]};
-  };
-  Four total = fold(fold(parts[0], parts[1]), fold(parts[2], parts[3]));
+  Four total = totals(sums);
   for (; i < end; i++)
     total += one[i] * Four{others[0][i], others[1][i], others[2][i], others[3][i]};
   return total;

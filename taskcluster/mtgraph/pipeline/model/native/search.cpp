@@ -50,7 +50,7 @@ struct Search {
   Count steps = 0;
 
   void step(Count threads, const float* positions);
-  const float* narrow_logits(Count sentence, const float* states, Count rows);
+  Count make_narrow_logits(Count sentence, const float* states, Count rows);
   void extend(Count entry, float score, const float* row, Beam& beam);
   void finish(Count sentence, const Extension& last);
 };
@@ -65,7 +65,7 @@ void Search::step(Count threads, const float* positions) {
     Count count = 1;
     while (row + count < rows && decoder.entries[first + row + count].sentence == sentence) count++;
     const float* states = &decoder.states[row * width];
-    const float* narrow = allowed.values ? narrow_logits(sentence, states, count) : nullptr;
+    const Count narrow = allowed.values ? make_narrow_logits(sentence, states, count) : 0;
     Beam beam{size_t(beam_size - finished[sentence]), {}};
     for (Count n = 0; n < count; n++, row++) {
       if (!narrow && row == made) {
@@ -73,9 +73,7 @@ void Search::step(Count threads, const float* positions) {
         logits.resize(CHUNK_ROWS * size);
         decoder.model.output(threads, made - chunk, states + n * width, logits.data());
       }
-      const float* own =
-          narrow ? narrow + n * allowed.size(sentence) : &logits[(row - chunk) * size];
-      extend(first + row, scores[row], own, beam);
+      extend(first + row, scores[row], &logits[narrow ? n * narrow : (row - chunk) * size], beam);
     }
     for (const Extension& each : beam.best) {
       if (each.token == end || steps >= last_steps[sentence]) {
@@ -90,24 +88,31 @@ void Search::step(Count threads, const float* positions) {
   steps++;
 }
 
-const float* Search::narrow_logits(Count sentence, const float* states, Count rows) {
+// Gives the step from one row to the next.
+Count Search::make_narrow_logits(Count sentence, const float* states, Count rows) {
   const Model& model = decoder.model;
-  const Count size = allowed.size(sentence), width = model.width;
-  const int64_t* listed = allowed[sentence];
-  logits.resize(rows * size);
-  for (Count first = 0; first < rows; first += 4) {
-    const Count count = std::min<Count>(4, rows - first);
-    const float* four[4];
-    for (Count n = 0; n < 4; n++) four[n] = states + (first + n % count) * width;
-    for (Count column = 0; column < size; column++) {
-      const Count token = listed[column], later = listed[std::min(size - 1, column + 8)];
-      prefetch(model.output_weight + later * width, width);
-      const Four found = dots(model.output_weight + token * width, four, 0, width);
-      for (Count n = 0; n < count; n++)
-        logits[(first + n) * size + column] = found[n] + model.output.bias[token];
+  const Count size = allowed.size(sentence), width = model.width, room = groups_of(4, size) * 4;
+  const std::optional<IntegerMatrix>& integers = model.output.integers;
+  const ByteLines bytes = integers ? input_bytes(rows, width, states) : ByteLines();
+  logits.resize(std::max<Count>(logits.size(), rows * room));
+  for (Count column = 0; column < size; column += 4) {
+    int64_t four[4];
+    for (Count n = 0; n < 4; n++) four[n] = allowed[sentence][std::min(size - 1, column + n)];
+    const Four bias = picked(model.output.bias.data(), four);
+    if (integers) {
+      integers->multiply_four(bytes, four, bias, &logits[column], room);
+      continue;
     }
+    const float* weights[4];
+    for (Count n = 0; n < 4; n++) {
+      const Count later = allowed[sentence][std::min(size - 1, column + n + 8)];
+      prefetch(model.output_weight + later * width, width);
+      weights[n] = model.output_weight + four[n] * width;
+    }
+    for (Count row = 0; row < rows; row++)
+      *(Four*)&logits[row * room + column] = dots(states + row * width, weights, 0, width) + bias;
   }
-  return logits.data();
+  return room;
 }
 
 void Search::extend(Count entry, float score, const float* row, Beam& beam) {

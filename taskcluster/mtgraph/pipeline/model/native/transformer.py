@@ -32,8 +32,13 @@ def fastest_transformer(
     parameters: Mapping[str, Tensor],
     dtype: torch.dtype = torch.float32,
     dropout: Dropout = NO_DROPOUT,
+    *,
+    int8: bool = False,
 ) -> Transformer:
-    """All kinds give the same results but for rounding, with the same dropout masks."""
+    """All kinds give the same results but for rounding, with the same dropout masks.
+
+    With `int8`, the CPU kernels translate with 8-bit products.
+    """
     device = next(iter(parameters.values())).device
     if device.type == "cuda" and dtype != torch.float32 and not switched_off():
         head_width = architecture.dim_emb // architecture.transformer_heads
@@ -44,12 +49,13 @@ def fastest_transformer(
     if not kernels:
         return Transformer(architecture, parameters, dtype, dropout)
     model = _NativeTransformer(architecture, parameters, dtype, dropout)
-    model.loaded = kernels
+    model.loaded, model.int8 = kernels, int8
     return model
 
 
 class _NativeTransformer(Transformer):
     loaded: Kernels
+    int8: bool
 
     @property
     def kernels(self) -> Kernels | None:
@@ -63,7 +69,7 @@ class _NativeTransformer(Transformer):
     @functools.cached_property
     @torch.no_grad()
     def _compiled(self) -> Owned:
-        return compile_model(self, self.loaded)
+        return compile_model(self, self.loaded, self.int8)
 
     def logits(self, states: Tensor) -> Tensor:
         if self.output_bias is None or self.dtype != torch.float32 or states.dim() != 2:
