@@ -10,9 +10,11 @@ import torch
 from mtgraph.contract.errors import MtgraphError, Stopped
 from mtgraph.pipeline.corpus.alignment import carried, format_links, symmetrized, words
 from mtgraph.pipeline.folders.directory import open_model
+from mtgraph.pipeline.io import cores
 from mtgraph.pipeline.io.task_run import DirectoryRuns, TaskRun
 from mtgraph.pipeline.model.packing import Packed
 from mtgraph.pipeline.model.parameters import ParameterLayout
+from mtgraph.pipeline.training import tokens
 from mtgraph.pipeline.training.objectives import Translation
 from mtgraph.pipeline.training.progress import Progress
 from mtgraph.pipeline.training.replica import Replica, Share, Update
@@ -51,6 +53,22 @@ def with_bytes(toy_data, tmp_path_factory):
     corpus = toy_data / "train.en", toy_data / "train.de"
     build_vocabulary(corpus, "en", "de", VocabularySettings(spm_vocab_size=1000), folder)
     return Vocabularies.in_folder(folder, "en", "de")
+
+
+def test_workers_tokenize_as_one_process_does(with_bytes, tmp_path, monkeypatch):
+    pairs, lines = zip(*shuffled_pairs(300, random.Random(1)), strict=True)
+    # In one block, no pair fits.
+    rows = [(*pair, str(n)) for n, pair in enumerate([*[("a " * 30, "b")] * 40, *pairs])]
+    found = []
+    for size in (1000, 40):
+        monkeypatch.setattr(tokens, "_PAIRS_AT_ONCE", size)
+        monkeypatch.setattr(cores, "allotted_cores", lambda: 2)
+        folder = tmp_path / str(size)
+        corpus = tokenize(rows, with_bytes, 28, folder, (), iter(["0-0"] * 40 + list(lines)))
+        found.append({path.name: path.read_bytes() for path in folder.iterdir()})
+    assert found[0] == found[1]
+    last = rows[int(corpus.loss_weights[-1])]
+    assert [corpus.target.ids(len(corpus) - 1)] == with_bytes.target.encode([last[1]])
 
 
 @pytest.mark.parametrize("noises", [[], *([name] for name in NOISES), NOISES])

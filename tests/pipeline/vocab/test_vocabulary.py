@@ -117,11 +117,17 @@ def test_a_vocabulary_learns_the_words_that_only_open_sentences(tmp_path):
     assert len(reader.passage("Anna sees the cat The cat sees me.", None, 99, "").sentences) == 2
 
 
-def test_word_counts_give_as_good_a_vocabulary_as_the_lines_do(tmp_path, monkeypatch):
+@pytest.mark.parametrize("divisor", [1, 5])
+def test_word_counts_give_as_good_a_vocabulary_as_the_lines_do(tmp_path, monkeypatch, divisor):
     pairs = [*toy.pairs(3000), *PAIRS]
     text = [side for pair in pairs for side in pair]
     of_lines = built(tmp_path / "lines", pairs, spm_vocab_size=1000).source
     monkeypatch.setattr(building, "_FEWEST_COUNTED_LINES", 1)
+    size = sum(map(len, text))
+    monkeypatch.setattr(building, "_MOST_SORTED_CHARACTERS", size // divisor + 1)
+    rows = [row.split("\t") for row in building._condensed(text, may_thin=True)]
+    repeated = sum((len(words) + 1) * int(count) for words, count in rows)
+    assert repeated == pytest.approx(size / divisor, rel=0.05)
     of_counts = built(tmp_path / "counts", pairs, spm_vocab_size=1000).source
     assert of_counts.content != of_lines.content
     assert list(map(of_counts.decode, (ids[:-1] for ids in of_counts.encode(text)))) == text

@@ -5,6 +5,7 @@ import hashlib
 import itertools
 import json
 import shutil
+from collections import deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,6 +19,7 @@ from mtgraph.contract.artifacts import MANIFEST, PUBLISHED_EARLY, TOKEN_FOLDER
 from mtgraph.contract.errors import MtgraphError
 from mtgraph.pipeline.corpus.alignment import Links, carried, interleaved, parse_links, words
 from mtgraph.pipeline.folders.integrity import verify_hashes
+from mtgraph.pipeline.io.cores import on_every_core
 from mtgraph.pipeline.io.corpus import Pair, PairFiles, Row, in_blocks, read_pairs, read_rows
 from mtgraph.pipeline.io.files import files_sha256, link_or_copy, write_json
 from mtgraph.pipeline.io.logs import log
@@ -167,14 +169,28 @@ class _SideWriter:
         self.digest = hashlib.sha256()
         self._offsets.write(np.int64(0).tobytes())
 
-    def append(self, sentences: list[list[int]]) -> None:
-        tokens = np.fromiter(itertools.chain.from_iterable(sentences), dtype=self.dtype)
-        ends = self.total + np.cumsum([len(ids) for ids in sentences], dtype=np.int64)
+    def append(self, sentences: TokenizedSide) -> None:
+        tokens, ends = sentences.tokens.astype(self.dtype), self.total + sentences.offsets[1:]
         self._tokens.write(tokens.tobytes())
         self._offsets.write(ends.tobytes())
         self.digest.update(tokens.tobytes())
         self.total += len(tokens)
         self.unknown += int((tokens == self._unk_id).sum())
+
+
+def _encoded(
+    rows: Iterable[Row], vocabularies: Vocabularies
+) -> Iterator[tuple[list[Row], list[TokenizedSide]]]:
+    # Not itertools.tee, which lets go of its items only dozens at a time.
+    waiting = deque[list[Row]]()
+
+    def blocks() -> Iterator[list[Row]]:
+        for block in in_blocks(rows, _PAIRS_AT_ONCE):
+            waiting.append(block)
+            yield block
+
+    for sides in on_every_core(vocabularies.encode_flat, blocks()):
+        yield waiting.popleft(), [TokenizedSide.of(*each) for each in sides]
 
 
 def tokenize(
@@ -198,29 +214,23 @@ def tokenize(
         weights = stack.enter_context((folder / "weights").open("wb"))
         links = _SideWriter(folder / "links", None, stack) if alignments else None
         for part, corpus in enumerate((pairs, mixed_in)):
-            for block in in_blocks(corpus, _PAIRS_AT_ONCE):
-                encoded = zip(
-                    vocabularies.source.encode([pair[0] for pair in block]),
-                    vocabularies.target.encode([pair[1] for pair in block]),
-                    [float(pair[2]) if len(pair) > 2 else 1.0 for pair in block],
-                    range(len(block)),
-                    strict=True,
-                )
-                fitting = [p for p in encoded if len(p[0]) <= max_length >= len(p[1])]
-                factors = np.array([pair[2] for pair in fitting], np.float32)
+            for block, sides in _encoded(corpus, vocabularies):
+                longer = np.maximum(*(np.diff(side.offsets) for side in sides))
+                fitting = np.flatnonzero(longer <= max_length)
+                given = [float(pair[2]) if len(pair) > 2 else 1.0 for pair in block]
+                factors = np.array(given, np.float32)[fitting]
                 weights.write(factors.tobytes())
                 weighted = weighted or bool((factors != 1).any())
-                source.append([pair[0] for pair in fitting])
-                target.append([pair[1] for pair in fitting])
+                for writer, side in zip((source, target), sides, strict=True):
+                    writer.append(side.select(fitting))
                 if links and alignments:
                     if len(lines := list(itertools.islice(alignments, len(block)))) < len(block):
                         raise MtgraphError(_OTHER_CORPUS)
-                    links.append(
-                        [
-                            _piece_links(block[n], (s, t), lines[n], vocabularies)
-                            for s, t, _, n in fitting
-                        ]
-                    )
+                    rows = [
+                        _piece_links(block[n], [s.ids(n) for s in sides], lines[n], vocabularies)
+                        for n in fitting.tolist()
+                    ]
+                    links.append(TokenizedSide.from_lists(rows))
                 seen[part] += len(block)
                 kept[part] += len(fitting)
     if alignments and next(alignments, None) is not None:

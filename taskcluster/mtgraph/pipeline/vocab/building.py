@@ -3,10 +3,11 @@
 import io
 import itertools
 import json
+import math
 import random
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -34,9 +35,11 @@ _SMALLEST_WITH_BYTES = 1000
 # The trained pieces depend on the thread count, so it must not follow the machine.
 _THREADS = 8
 _ERRORS_ONLY = 2
-# SentencePiece sorts all of its text on one core. From so many lines on, it gets each word once.
+# From so many lines on, SentencePiece gets each word once, with its count.
 _FEWEST_COUNTED_LINES, _COUNTED_AT_ONCE = 40_000, 50_000
 _WORTH_A_PIECE = 8
+# It repeats each word that often and sorts the text, on one core and in 13 times its size.
+_MOST_SORTED_CHARACTERS = 40_000_000
 # SentencePiece keeps two characters for itself, and would give U+2581 back as a space. So it reads
 # them as pairs of noncharacters, and turns those back.
 _ESCAPES = {"\u2581": "\ufdd1\ufdd2", "\u2585": "\ufdd1\ufdd3", "\ufdd1": "\ufdd1\ufdd1"}
@@ -165,18 +168,20 @@ def _without_rare(vocabulary: Vocabulary, lines: list[str], settings: Vocabulary
     return model.SerializeToString()
 
 
-def _condensed(lines: list[str]) -> list[str] | None:
-    """Each word with its count, unless that is hardly shorter, as in a script without spaces."""
+def _condensed(lines: list[str], may_thin: bool) -> Iterator[str]:
+    """Each word with its count. Thinning divides the counts, and so keeps the proportions of all
+    but the rarest words, of which it keeps a share."""
     counts = _summed(on_every_core(_count_words, in_blocks(lines, _COUNTED_AT_ONCE)))
-    # SentencePiece takes each such row twice.
-    if 2 * sum(map(len, counts)) > sum(map(len, lines)):
-        return None
-    # It only considers a piece that it has seen before two different characters.
-    return [
-        f"{word} {word}\t{count // 2}" if count >= _WORTH_A_PIECE else f"{word}\t{count}"
-        for word, count in counts.items()
-        if word
-    ]
+    del counts[""]
+    divisor = math.ceil(sum(map(len, lines)) / _MOST_SORTED_CHARACTERS) if may_thin else 1
+    left = 0
+    for word, count in counts.items():
+        share, left = divmod(count + left, divisor)
+        if count >= _WORTH_A_PIECE and share > 1:
+            # SentencePiece only considers a piece that it has seen before two different characters.
+            yield f"{word} {word}\t{share // 2}"
+        elif share:
+            yield f"{word}\t{share}"
 
 
 def _train(lines: list[str], size: int, settings: VocabularySettings) -> bytes:
@@ -187,7 +192,9 @@ def _train(lines: list[str], size: int, settings: VocabularySettings) -> bytes:
     if settings.spm_norm_rule == LOSSLESS:
         # The trainer passes over a line with U+2585 before it escapes anything.
         lines = [line.replace("\u2585", _ESCAPES["\u2585"]) for line in lines]
-        counted = _condensed(lines) if len(lines) >= _FEWEST_COUNTED_LINES else None
+        if len(lines) >= _FEWEST_COUNTED_LINES:
+            # Without byte pieces, no character may be lost.
+            counted = list(_condensed(lines, may_thin=with_bytes))
         normalization = {"normalizer": _replacer(_ESCAPES.items(), marks_words=True)}
         inverse = _replacer(zip(_ESCAPES.values(), _ESCAPES, strict=True), marks_words=False)
         denormalizer.denormalizer_spec.MergeFromString(inverse.serialized_normalizer_spec())

@@ -10,9 +10,11 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
+import numpy as np
 import sentencepiece
 from google.protobuf import descriptor_pb2, message_factory
 from google.protobuf.message import DecodeError
+from numpy.typing import NDArray
 from sentencepiece.sentencepiece_model_pb2 import ModelProto
 
 from mtgraph.contract.artifacts import JOINT_VOCABULARY, vocabulary_files
@@ -69,6 +71,9 @@ class Vocabulary:
         self._extensions = Extensions.FromString(self.content)
         prefix = self._extensions.prefix.decode(errors="replace")
         self.prefix_ids: list[int] = [self._processor.piece_to_id(prefix)] if prefix else []
+
+    def __reduce__(self) -> tuple[type[Self], tuple[Path, bytes]]:
+        return type(self), (self.path, self.content)
 
     def __len__(self) -> int:
         return self._processor.get_piece_size()
@@ -132,11 +137,11 @@ class Vocabulary:
         ids = self._processor.encode(text)
         return self.unk_id not in ids and not any(map(self._processor.is_byte, ids))
 
-    def encode(self, lines: Sequence[str]) -> list[list[int]]:
+    def encode(self, lines: Sequence[str], threads: int | None = None) -> list[list[int]]:
         """Each line's ids, ending with the end-of-sentence id. Any but a blank line's start with
         `prefix_ids`."""
         if len(lines) > 1:
-            encoded = self._processor.encode(list(lines), add_eos=True)
+            encoded = self._processor.encode(list(lines), add_eos=True, num_threads=threads)
         else:  # For a list it starts threads, which takes longer than one line does.
             encoded = [self._processor.encode(line, add_eos=True) for line in lines]
         if self.prefix_ids:
@@ -203,6 +208,15 @@ class Vocabularies:
     @property
     def fingerprints(self) -> list[str]:
         return [self.source.fingerprint, self.target.fingerprint]
+
+    def encode_flat(self, rows: Sequence[Sequence[str]]) -> list[tuple[NDArray[Any], list[int]]]:
+        """Each side's ids end to end, and its lines' lengths. It takes one core."""
+        sides = []
+        for side, vocabulary in enumerate((self.source, self.target)):
+            lines = vocabulary.encode([row[side] for row in rows], threads=1)
+            ids = np.fromiter(itertools.chain.from_iterable(lines), dtype=np.int32)
+            sides.append((ids, list(map(len, lines))))
+        return sides
 
     def save(self, folder: Path, src: str, trg: str) -> None:
         names = vocabulary_files(src, trg, self.split)
