@@ -323,3 +323,18 @@ def test_a_predictors_vocabulary_is_the_one_that_format_1_checkpoints_were_train
     pairs = [[" ".join(generator.choices(words, k=2)) for _ in "ab"] for _ in range(21_000)]
     built = training._vocabulary(pairs, PredictorSettings(after="1e"), place_of(tmp_path, 0))
     assert (len(built), built.fingerprint[:12]) == (4000, "efd307795aa7")
+
+
+@pytest.mark.parametrize(
+    ("criteria", "kept"), [([0.5, 0.49, 0.3], 1), ([0.5, 0.485, 0.47], 1), ([0.5, 0.4, 0.4], 0)]
+)
+def test_earlier_weights_are_kept_only_if_they_lead_by_more_than_noise(tmp_path, criteria, kept):
+    weight, seen = torch.nn.Parameter(torch.zeros(1)), []
+
+    def judge():
+        seen.append(weight.item())
+        return {"criterion": criteria[len(seen) - 1]}
+
+    fitting = Fitting([([weight], 0.1)], EstimatorSettings(after="3e"), None, place_of(tmp_path, 0))
+    fitting.run([1] * 10, 1, lambda *_: (weight.sum(), 1), judge, noise=0.02)
+    assert seen.index(weight.item()) == kept

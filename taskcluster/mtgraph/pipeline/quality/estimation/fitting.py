@@ -155,9 +155,15 @@ class Fitting:
             raise Stopped(f"Stopped before update {self._state.progress.updates + 1}.")
 
     def run(
-        self, sizes: Sequence[int], batch_size: int, loss: Loss, judge: Callable[[], Figures] | None
+        self,
+        sizes: Sequence[int],
+        batch_size: int,
+        loss: Loss,
+        judge: Callable[[], Figures] | None,
+        noise: float = 0.0,
     ) -> None:
-        """Train on examples of these sizes, and leave the best averaged weights in the model."""
+        """Train on examples of these sizes, and leave averaged weights in the model: the latest
+        whose criterion was within `noise` of the best."""
         settings, state = self._settings, self._state
         batches = _Batches(sizes, batch_size, settings.seed)
         count, unit = split_duration(settings.after)
@@ -183,18 +189,17 @@ class Fitting:
 
         def validate() -> None:
             if judge:
-                self._validate(judge, math.ceil(state.progress.updates / batches.per_epoch))
+                self._validate(judge, noise, math.ceil(state.progress.updates / batches.per_epoch))
 
         Loop(plan, state, batches, backward, validate, Saver(self._place)).run(self._place.run.stop)
         self._row.copy_(state.best if judge else state.optimizer.averaged)
 
-    def _validate(self, judge: Callable[[], Figures], epoch: int) -> None:
+    def _validate(self, judge: Callable[[], Figures], noise: float, epoch: int) -> None:
         state, progress, latest = self._state, self._state.progress, self._row.clone()
         self._row.copy_(state.optimizer.averaged)
         figures = judge()
         self._row.copy_(latest)
-        # A tie goes to the later weights: labels that are all alike make every figure 0.
-        tied = figures[CRITERION] == progress.best.get(CRITERION)
+        tied = figures[CRITERION] >= progress.best.get(CRITERION, math.inf) - noise
         if improved := progress.record_score(CRITERION, figures[CRITERION]) or tied:
             state.best.copy_(state.optimizer.averaged)
         listed = " : ".join(f"{name} {value:.4f}" for name, value in figures.items())
