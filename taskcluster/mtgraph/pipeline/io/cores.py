@@ -19,6 +19,10 @@ _Result = TypeVar("_Result")
 _FEWEST_SHARED_ITEMS = 3
 
 
+class WorkerKilled(MtgraphError):
+    pass
+
+
 def usable_cores() -> int:
     """Heeds affinity and a container's quota: OpenMP collapses with more threads than cores."""
     cores = (
@@ -32,7 +36,8 @@ def usable_cores() -> int:
 
 def allotted_cores() -> int:
     """A step's share of them, which its runner gives as OpenMP's number of threads."""
-    threads = os.environ.get("OMP_NUM_THREADS", "")
+    # torchrun sets that to 1, and its other ranks wait while the first prepares the data.
+    threads = os.environ.get("OMP_NUM_THREADS", "") if launched_rank() is None else ""
     return min(usable_cores(), int(threads) if threads.isdecimal() else usable_cores()) or 1
 
 
@@ -53,7 +58,7 @@ def on_every_core(work: Callable[[_Item], _Result], items: Iterable[_Item]) -> I
                     yield pending.popleft().result()
             yield from (future.result() for future in pending)
     except BrokenExecutor:
-        raise MtgraphError(
+        raise WorkerKilled(
             "A worker process was killed, perhaps for lack of memory. Free some, or set "
             "OMP_NUM_THREADS to use fewer workers, then run the same command again."
         ) from None

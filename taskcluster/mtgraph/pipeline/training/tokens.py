@@ -16,10 +16,10 @@ import torch
 from numpy.typing import NDArray
 
 from mtgraph.contract.artifacts import MANIFEST, PUBLISHED_EARLY, TOKEN_FOLDER
-from mtgraph.contract.errors import MtgraphError
+from mtgraph.contract.errors import MtgraphError, Stopped
 from mtgraph.pipeline.corpus.alignment import Links, carried, interleaved, parse_links, words
 from mtgraph.pipeline.folders.integrity import verify_hashes
-from mtgraph.pipeline.io.cores import on_every_core
+from mtgraph.pipeline.io.cores import WorkerKilled, on_every_core
 from mtgraph.pipeline.io.corpus import Pair, PairFiles, Row, in_blocks, read_pairs, read_rows
 from mtgraph.pipeline.io.files import files_sha256, link_or_copy, write_json
 from mtgraph.pipeline.io.logs import log
@@ -37,6 +37,7 @@ FEWEST_KEPT_BYTES = 5 << 20
 _FILES = ("source.tokens", "source.offsets", "target.tokens", "target.offsets", "weights")
 _LINK_FILES = ("links.tokens", "links.offsets")
 _PAIRS_AT_ONCE = 20_000
+_SIGNAL_SECONDS = 2
 _OTHER_CORPUS = "The word alignments have another number of lines than the corpus. Align it again."
 
 
@@ -278,7 +279,13 @@ def tokenized(
         pairs = read_rows(files) if loss_weights else read_pairs(corpus_files)
         mixed_in = read_pairs(mixed_files) if mixed_files else ()
         links = interleaved(alignments) if alignments else None
-        return tokenize(pairs, vocabularies, max_length, folder, mixed_in, links)
+        try:
+            return tokenize(pairs, vocabularies, max_length, folder, mixed_in, links)
+        except WorkerKilled:
+            # Slurm stops a job by signalling each of its processes, in any order.
+            if run.stop.wait(_SIGNAL_SECONDS):
+                raise Stopped("Stopped while tokenizing, before any update.") from None
+            raise
 
     if sum(path.stat().st_size for path in inputs) < FEWEST_KEPT_BYTES:
         return afresh()

@@ -200,10 +200,10 @@ class Fitting:
         figures = judge()
         self._row.copy_(latest)
         tied = figures[CRITERION] >= progress.best.get(CRITERION, math.inf) - noise
-        if improved := progress.record_score(CRITERION, figures[CRITERION]) or tied:
+        if (improved := progress.record_score(CRITERION, figures[CRITERION])) or tied:
             state.best.copy_(state.optimizer.averaged)
         listed = " : ".join(f"{name} {value:.4f}" for name, value in figures.items())
-        verdict = "new best" if improved else "stalled"
+        verdict = "new best" if improved else "kept" if tied else "stalled"
         message = f"Ep. {epoch} : Up. {progress.updates} : {listed} : {verdict}"
         emit(events.Validated(message, update=progress.updates, epoch=epoch, scores=figures))
 

@@ -179,7 +179,7 @@ class _Lessons:
     def teach(self) -> None:
         sizes = [each.window.size for each in self._examples]
         validate = self._validate if self._held else None
-        # Half the standard error of a correlation. By less, earlier weights lead only by chance.
+        # Half the standard error of a correlation over these rows. A smaller lead may be chance.
         noise = 0.5 / math.sqrt(len(self._held) or 1)
         self._fitting.run(sizes, self._settings.mini_batch, self._loss, validate, noise)
         if validate and self._settings.tune_threshold:
