@@ -39,8 +39,9 @@ benchmark:
 	rm -rf work/multi30k/store
 	$(BIN)/mtgraph models add work/multi30k/model --id checkpoint
 	$(BIN)/mtgraph models release checkpoint --id release
-	$(BIN)/python benchmarks/serving.py checkpoint '$(MULTI30K)/val.en.gz' --seconds 18
-	$(BIN)/python benchmarks/serving.py release '$(MULTI30K)/val.en.gz' --seconds 18
+	for model in checkpoint release checkpoint release checkpoint release; do \
+	  $(BIN)/python benchmarks/serving.py $$model '$(MULTI30K)/val.en.gz' --seconds 18 || exit; \
+	done
 	$(BIN)/python benchmarks/time_to_quality.py '$(MULTI30K)'
 	$(BIN)/python benchmarks/shared_cores.py --updates 40
 	$(BIN)/python benchmarks/first_update.py
