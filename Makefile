@@ -27,7 +27,7 @@ lint: install
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# Beside Marian and CTranslate2: `make benchmark MULTI30K=folder`. It takes about two hours.
+# Beside Marian and CTranslate2: `make benchmark MULTI30K=folder`. It takes an hour or two.
 benchmark: export MULTI30K := $(abspath $(MULTI30K))
 benchmark: export MTGRAPH_STORE := work/multi30k/store
 benchmark:

@@ -93,6 +93,8 @@ def flops_per_token(sources_per_target: float) -> float:
 
 def compare_training(data: Path, rounds: int, precisions: list[str], workspace: int) -> None:
     ratios: dict[str, list[Result]] = {precision: [] for precision in precisions}
+    # The best of all rounds, because a busy moment can halve one round's.
+    peak, reached = 0.0, list[float]()
     with tempfile.TemporaryDirectory() as name:
         folder, pairs = Path(name), read_split(data, "train")
         prepare(folder, pairs, pairs[:5], PIECES)
@@ -109,12 +111,14 @@ def compare_training(data: Path, rounds: int, precisions: list[str], workspace: 
                 if precision == "float32":
                     # Not here: a child's peak memory is never less than its parent's.
                     with ProcessPoolExecutor(1) as process:
-                        peak = process.submit(peak_flops).result()
-                    share = ours.speed * flops_per_token(sources / targets) / peak
-                    print(f"{'':16} {share:.0%} of the peak of {peak / 1e9:.0f} GFLOPS")
+                        peak = max(peak, process.submit(peak_flops).result())
+                    reached.append(ours.speed * flops_per_token(sources / targets))
     for precision, found in ratios.items():
         speed, memory = map(statistics.median, zip(*found, strict=True))
         print(f"Medians, {precision}: {speed:.2f} times Marian's speed, {memory:.2f} of its memory")
+    if reached:
+        share = statistics.median(reached) / peak
+        print(f"float32 is at {share:.0%} of the peak of {peak / 1e9:.0f} GFLOPS")
 
 
 def compare_decoding(data: Path, model: Path) -> None:
