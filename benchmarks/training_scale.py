@@ -7,6 +7,7 @@ Private memory leaves out the mapped token files, which the system may drop at a
 """
 
 import argparse
+import contextlib
 import os
 import re
 import shutil
@@ -20,6 +21,8 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
+import psutil
+
 from mtgraph.pipeline.io.corpus import pair_files
 from support import corpora
 from support.usage import measure_step
@@ -31,8 +34,14 @@ SHORT_INTERVAL, DEFAULT_INTERVAL = 5, 500
 
 
 def private_mebibytes(pid: int) -> float:
-    found = re.search(r"RssAnon:\s+(\d+)", Path(f"/proc/{pid}/status").read_text())
-    return int(found[1]) / 1024 if found else 0.0
+    """With that of its workers."""
+    total = 0
+    with contextlib.suppress(psutil.NoSuchProcess):
+        step = psutil.Process(pid)
+        for process in (step, *step.children()):
+            memory = process.memory_info()
+            total += memory.rss - memory.shared
+    return total / 2**20
 
 
 def train(folder: Path, run_id: int, count: int, *options: str) -> tuple[list[float], float]:

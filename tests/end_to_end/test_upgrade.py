@@ -6,8 +6,10 @@ import signal
 import subprocess
 
 import pytest
+import torch
 
 from mtgraph import api, models
+from mtgraph.pipeline.model.native.library import kernels_for
 from support import toy
 from support.commands import MTGRAPH, ROOT, arrays, command, states, steps_working_in, wait_until
 from support.in_process import steps_in_process
@@ -90,7 +92,10 @@ def test_lines_held_out_under_its_model_come_with_a_warning(site, tmp_path, capl
     assert "does not say which lines it was trained on" in caplog.text
 
 
-def test_a_training_that_was_killed_under_it_goes_on_to_the_same_weights(site):
+def test_a_training_that_was_killed_under_it_goes_on_to_the_same_weights(site, monkeypatch):
+    # The release leaves the products to torch on every processor, and ours round differently.
+    if kernels := kernels_for(torch.device("cpu"), torch.float32):
+        monkeypatch.setattr(kernels, "multiplies", False)
     config, work = site / "config.yml", site / "killed"
     with steps_in_process():
         summary = api.run(config, work)
