@@ -11,6 +11,7 @@ from mtgraph.pipeline.decoding.text import Hypothesis, IsAbandoned
 from mtgraph.pipeline.folders.shortlist import Ids
 from mtgraph.pipeline.model.incremental import fastest_decoder
 from mtgraph.pipeline.model.native.decoding import NativeDecoder
+from mtgraph.pipeline.model.native.library import Owned
 from mtgraph.pipeline.model.output import NarrowOutput
 from mtgraph.pipeline.model.packing import Packed
 from mtgraph.pipeline.model.transformer import Transformer
@@ -49,6 +50,11 @@ class Ensemble:
             decoder.keep(rows, sentences)
 
 
+def searching_kernels(models: Sequence[Transformer], sampling: tuple[str, ...]) -> Owned | None:
+    """The kernels' copy of the model, if they can do the whole search."""
+    return models[0].compiled if len(models) == 1 and not sampling else None
+
+
 @torch.inference_mode()
 def beam_search(
     model: Transformer | Sequence[Transformer],
@@ -80,8 +86,8 @@ def beam_search(
             raise Stopped("Nobody waits for these translations.")
 
     rules = beam_size, eos_id, last_steps, suppressed_ids, starts
-    if first.compiled and len(models) == 1 and not sampling:
-        found = NativeDecoder(first, first.compiled, source).search(*rules, allowed, between)
+    if compiled := searching_kernels(models, sampling):
+        found = NativeDecoder(first, compiled, source).search(*rules, allowed, between)
     else:
         sampler = Sampler(sampling, sources, first.device) if sampling else None
         found = _search(Ensemble(models, source, beam_size, allowed), *rules, sampler, between)

@@ -13,7 +13,7 @@ import torch
 from mtgraph.contract.errors import MtgraphError
 from mtgraph.contract.record import LONGER, SENTENCES
 from mtgraph.pipeline.decoding.passages import Sentence, Tokens
-from mtgraph.pipeline.decoding.search import beam_search
+from mtgraph.pipeline.decoding.search import beam_search, searching_kernels
 from mtgraph.pipeline.decoding.text import Hypothesis, IsAbandoned, TextTranslator
 from mtgraph.pipeline.folders.directory import Languages, StoredModel, common_languages, open_model
 from mtgraph.pipeline.folders.shortlist import Shortlist
@@ -125,7 +125,7 @@ class Translator(TextTranslator):
             )
 
         most = self.settings.mini_batch_words
-        if self.models[0].compiled and len(self.models) == 1 and not self.sampling:
+        if searching_kernels(self.models, self.sampling):
             most = min(most, _KERNEL_BATCH_TOKENS)
         batches = group_by_length(list(map(len, sources)), most)
         batches.reverse()  # The longest first, so that the cores end together.
