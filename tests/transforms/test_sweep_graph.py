@@ -44,6 +44,17 @@ def test_each_variant_has_the_tasks_that_it_would_have_alone():
             assert task.task["metadata"]["name"] == task.label
 
 
+def test_the_parts_of_a_dataset_are_shared_or_swept_together():
+    cleaning = {"parts": 3}
+    shared = graph(sweep=RATES, cleaning=cleaning)
+    assert of_kind(shared, "clean-corpus") == of_kind(graph(cleaning=cleaning), "clean-corpus")
+    swept = graph(sweep={"cleaning.max-characters": [50, 60]}, cleaning=cleaning)
+    for mark in ("@max-characters=50", "@max-characters=60"):
+        merged = swept[f"merge-corpus-en-de{mark}"].dependencies.values()
+        parts = [label for label in merged if swept[label].kind == "clean-corpus"]
+        assert len(parts) == 3 and all(label.endswith(mark) for label in parts)
+
+
 def test_a_label_names_only_the_values_that_its_task_depends_on():
     sweep = {RATE: [0.1, 0.2], "cleaning.max-characters": [50, 60]}
     tasks = graph(

@@ -6,8 +6,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mtgraph.pipeline.corpus import subsets
+from mtgraph.pipeline.corpus import held_out, subsets
 from mtgraph.pipeline.corpus.subsets import WorstShare
+from mtgraph.pipeline.io import cores
 from mtgraph.pipeline.io.corpus import pair_files, read_pairs, write_lines, write_pairs
 from mtgraph.pipeline.io.lines import read_lines
 from mtgraph.pipeline.steps.main import main
@@ -57,6 +58,23 @@ def test_merging_removes_duplicates_and_evaluation_lines(tmp_path):
         "distribution.json",
         "split.bin",
     }
+
+
+@pytest.mark.slow
+def test_any_number_of_cores_merges_into_the_same_files(tmp_path, monkeypatch):
+    pairs, found = numbered(1000), []
+    # Only two cores read as far as the duplicates before the first line is dropped.
+    train = [pairs[:350] + pairs[300:]]
+    for module in (held_out, subsets):
+        monkeypatch.setattr(module, "ROWS_FOR_A_WORKER", 100)
+    for count in (1, 2):
+        monkeypatch.setattr(cores, "allotted_cores", lambda count=count: count)
+        run(folder := tmp_path / str(count), "merge-corpus", train=train, test=[pairs[:1]])
+        found.append({path.name: path.read_bytes() for path in (folder / "out").iterdir()})
+    assert found[0] == found[1]
+    assert dropped(folder) == {"duplicate": 50, "in-dev-or-test": 51}
+    ranks = sorted(map(held_out.rank, result(folder)))
+    assert held_out.Split.read([folder / "out"]).trained.tolist() == [n for n in ranks if n < 2**61]
 
 
 @pytest.mark.parametrize(("count", "held"), [(10, 1), (400, 20)])
@@ -155,9 +173,11 @@ def test_exactly_the_lowest_scores_are_the_worst(tmp_path_factory, scores, share
 
 
 @given(st.lists(st.tuples(st.text("ab", max_size=3), st.text("ab", max_size=1))), st.integers(1, 9))
-def test_duplicates_are_found_across_runs_on_disk(tmp_path_factory, rows, run_lines):
+def test_duplicates_are_found_across_runs_on_disk(tmp_path_factory, rows, run_blocks):
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(subsets, "_RUN_LINES", run_lines)
+        patch.setattr(subsets, "ROWS_FOR_A_WORKER", 2)
+        patch.setattr(subsets, "_RUN_BLOCKS", run_blocks)
+        patch.setattr(cores, "allotted_cores", lambda: 1)
         firsts = subsets.FirstOccurrences(rows, tmp_path_factory.getbasetemp())
     assert list(firsts) == [row not in rows[:n] for n, row in enumerate(rows)]
     assert firsts.distinct == len(set(rows))

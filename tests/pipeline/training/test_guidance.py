@@ -61,7 +61,7 @@ def test_workers_tokenize_as_one_process_does(with_bytes, tmp_path, monkeypatch)
     rows = [(*pair, str(n)) for n, pair in enumerate([*[("a " * 30, "b")] * 40, *pairs])]
     found = []
     for size in (1000, 40):
-        monkeypatch.setattr(tokens, "_PAIRS_AT_ONCE", size)
+        monkeypatch.setattr(tokens, "ROWS_FOR_A_WORKER", size)
         monkeypatch.setattr(cores, "allotted_cores", lambda: 2)
         folder = tmp_path / str(size)
         corpus = tokenize(rows, with_bytes, 28, folder, (), iter(["0-0"] * 40 + list(lines)))

@@ -1,8 +1,11 @@
 """The worker processes that prepare a training's data."""
 
 import multiprocessing
+import subprocess
+import sys
 import threading
 
+import psutil
 import pytest
 
 from mtgraph.contract.errors import Stopped
@@ -26,7 +29,7 @@ def test_a_signal_that_ends_the_workers_too_is_a_stop(make_job, monkeypatch, is_
             yield pair
 
     monkeypatch.setattr(tokens, "read_pairs", signalled)
-    monkeypatch.setattr(tokens, "_PAIRS_AT_ONCE", 10)
+    monkeypatch.setattr(tokens, "ROWS_FOR_A_WORKER", 10)
     monkeypatch.setattr(cores, "allotted_cores", lambda: 2)
     with pytest.raises(Stopped if is_stopped else cores.WorkerKilled):
         train(make_job(toy.LEARNED), run)
@@ -39,3 +42,30 @@ def test_torchruns_one_thread_does_not_limit_them(monkeypatch):
     for name, value in {"RANK": "0", "WORLD_SIZE": "2", "MASTER_ADDR": "127.0.0.1"}.items():
         monkeypatch.setenv(name, value)
     assert cores.allotted_cores() == 8
+    monkeypatch.setenv("OMP_NUM_THREADS", "3")
+    assert cores.allotted_cores() == 3
+
+
+@pytest.mark.slow
+def test_they_end_when_their_step_is_killed():
+    script = """
+import itertools
+from mtgraph.pipeline.io import cores
+cores.allotted_cores = lambda: 2
+for _ in cores.on_every_core(abs, itertools.count()):
+    print("working", flush=True)
+    input()
+"""
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen([sys.executable, "-c", script], **pipes) as step:
+        step.stdout.readline()
+        workers = psutil.Process(step.pid).children()
+        step.kill()
+        try:
+            # The workers hold the step's output open for as long as they live.
+            step.communicate(timeout=60)
+        except subprocess.TimeoutExpired:
+            for worker in workers:
+                worker.kill()
+            raise
+    assert len(workers) >= 2

@@ -1,6 +1,8 @@
 """Keep the lines of dev and test sets out of training, in a model and in its descendants."""
 
 import heapq
+import itertools
+import operator
 import string
 import unicodedata
 from array import array
@@ -16,8 +18,9 @@ from numpy.typing import NDArray
 from mtgraph.contract.artifacts import DEVSET, HELD_OUT_TEST, SPLIT
 from mtgraph.contract.errors import MtgraphError
 from mtgraph.pipeline.corpus.statistics import Statistics
-from mtgraph.pipeline.corpus.subsets import digest
-from mtgraph.pipeline.io.corpus import Row, in_blocks
+from mtgraph.pipeline.corpus.subsets import digest, digests
+from mtgraph.pipeline.io.cores import with_results
+from mtgraph.pipeline.io.corpus import ROWS_FOR_A_WORKER, Row, in_blocks
 from mtgraph.pipeline.io.files import atomic_writer
 
 Ranks = NDArray[np.uint64]
@@ -58,13 +61,17 @@ class Reserved:
         if not self._sources:
             yield from pairs
             return
-        for block in in_blocks(pairs):
-            sources, targets = (keys([pair[side] for pair in block]) for side in (0, 1))
-            for pair, source, target in zip(block, sources, targets, strict=True):
-                if source in self._sources or target in self._targets:
-                    statistics.drop("in-dev-or-test", pair)
-                else:
-                    yield pair
+        for block, free in with_results(self._are_free, in_blocks(pairs, ROWS_FOR_A_WORKER)):
+            for pair in itertools.compress(block, map(operator.not_, free)):
+                statistics.drop("in-dev-or-test", pair)
+            yield from itertools.compress(block, free)
+
+    def _are_free(self, pairs: list[Row]) -> list[bool]:
+        return [
+            source not in self._sources and target not in self._targets
+            for block in in_blocks(pairs)
+            for source, target in zip(*(keys([p[n] for p in block]) for n in (0, 1)), strict=True)
+        ]
 
     def remove_lines(self, lines: Iterable[str]) -> Iterator[str]:
         """From text of either language."""
@@ -112,7 +119,10 @@ class Split:
 
     @classmethod
     def of(cls, trained: Iterable[Row], held_out: Iterable[Row]) -> Self:
-        low = array("Q", (each for each in map(rank, trained) if each < _REMEMBERED))
+        low = array("Q")
+        for block in digests(pair[0] for pair in trained):
+            found = np.frombuffer(block, ">u8")
+            low.extend(found[found < _REMEMBERED].tolist())
         ranks = np.frombuffer(low, np.uint64)
         ranks.sort()  # In place: a large corpus has hundreds of megabytes of them.
         return cls(ranks, _ranks(map(rank, held_out)))

@@ -67,7 +67,8 @@ class Statistics:
         log.info(f"{subject}: {self.describe()}")
         dropped: dict[str, dict[str, Any]] = {
             reason: {"count": count, "samples": self._samples[reason]}
-            for reason, count in self.dropped.items()
+            # The order in which reasons turn up depends on how far workers read ahead.
+            for reason, count in sorted(self.dropped.items())
         }
         for reason, details in self._details.items():
             dropped[reason]["details"] = dict(details.most_common(_DETAILS))

@@ -17,10 +17,11 @@ from numpy.typing import NDArray
 
 from mtgraph.contract.errors import MtgraphError
 from mtgraph.pipeline.corpus.statistics import Statistics
-from mtgraph.pipeline.io.corpus import Row, in_blocks, read_rows, write_rows
+from mtgraph.pipeline.io.cores import on_every_core
+from mtgraph.pipeline.io.corpus import ROWS_FOR_A_WORKER, Row, in_blocks, read_rows, write_rows
 from mtgraph.pipeline.io.lines import read_lines
 
-_RUN_LINES = 1 << 20
+_RUN_BLOCKS = 50
 _PARTITIONS = 256
 _PARTITION_STARTS = np.arange(_PARTITIONS, dtype=np.uint64) * np.uint64(2**64 // _PARTITIONS)
 _RECORD = np.dtype([("hash", np.uint64), ("line", np.int64)])
@@ -61,6 +62,15 @@ def digest(text: str) -> bytes:
     return hashlib.blake2b(text.encode(), digest_size=8).digest()
 
 
+def digests(texts: Iterable[str]) -> Iterator[bytes]:
+    """Those of many texts at a time, end to end."""
+    return on_every_core(_joined_digests, in_blocks(texts, ROWS_FOR_A_WORKER))
+
+
+def _joined_digests(texts: list[str]) -> bytes:
+    return b"".join(map(digest, texts))
+
+
 class FirstOccurrences:
     """For each row in turn, whether no earlier one equals it. `folder` lends the disk space."""
 
@@ -83,9 +93,10 @@ class FirstOccurrences:
 
     def _write_runs(self, rows: Iterable[Row], file: IO[bytes]) -> list[NDArray[np.int64]]:
         """Write runs sorted by hash. Returns, for each, the offsets between its partitions."""
-        digests, runs = map(digest, map("\n".join, rows)), []
-        while len(run := np.fromiter(itertools.islice(digests, _RUN_LINES), dtype="S8")):
-            hashes, lines = np.unique(run.view(np.uint64), return_index=True)
+        runs = []
+        for blocks in in_blocks(digests(map("\n".join, rows)), _RUN_BLOCKS):
+            run = np.frombuffer(b"".join(blocks), np.uint64)
+            hashes, lines = np.unique(run, return_index=True)
             records = np.empty(len(hashes), dtype=_RECORD)
             records["hash"], records["line"] = hashes, lines + self.total
             bounds = np.append(np.searchsorted(hashes, _PARTITION_STARTS), len(hashes))

@@ -5,6 +5,7 @@ import itertools
 import math
 import multiprocessing
 import os
+import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import BrokenExecutor, Future, ProcessPoolExecutor
@@ -36,8 +37,10 @@ def usable_cores() -> int:
 
 def allotted_cores() -> int:
     """A step's share of them, which its runner gives as OpenMP's number of threads."""
-    # torchrun sets that to 1, and its other ranks wait while the first prepares the data.
-    threads = os.environ.get("OMP_NUM_THREADS", "") if launched_rank() is None else ""
+    threads = os.environ.get("OMP_NUM_THREADS", "")
+    # That is torchrun's default, and its other ranks wait while the first prepares the data.
+    if threads == "1" and launched_rank() is not None:
+        return usable_cores()
     return min(usable_cores(), int(threads) if threads.isdecimal() else usable_cores()) or 1
 
 
@@ -51,7 +54,8 @@ def on_every_core(work: Callable[[_Item], _Result], items: Iterable[_Item]) -> I
     pending = deque[Future[_Result]]()
     try:
         # A fork would copy the locks of the step's other threads.
-        with ProcessPoolExecutor(cores, multiprocessing.get_context("spawn")) as pool:
+        context = multiprocessing.get_context("spawn")
+        with ProcessPoolExecutor(cores, context, initializer=_end_with_parent) as pool:
             for item in itertools.chain(first, rest):
                 pending.append(pool.submit(work, item))
                 if len(pending) > 2 * cores:
@@ -62,6 +66,32 @@ def on_every_core(work: Callable[[_Item], _Result], items: Iterable[_Item]) -> I
             "A worker process was killed, perhaps for lack of memory. Free some, or set "
             "OMP_NUM_THREADS to use fewer workers, then run the same command again."
         ) from None
+
+
+def with_results(
+    work: Callable[[_Item], _Result], items: Iterable[_Item]
+) -> Iterator[tuple[_Item, _Result]]:
+    """Each item with what `on_every_core` makes of it."""
+    # Not itertools.tee, which lets go of its items only dozens at a time.
+    waiting = deque[_Item]()
+
+    def remembered() -> Iterator[_Item]:
+        for item in items:
+            waiting.append(item)
+            yield item
+
+    return ((waiting.popleft(), result) for result in on_every_core(work, remembered()))
+
+
+def _end_with_parent() -> None:
+    """A pool's workers would wait for good if the step were killed."""
+
+    def watch() -> None:
+        if parent := multiprocessing.parent_process():
+            parent.join()
+            os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()
 
 
 def launched_rank() -> int | None:

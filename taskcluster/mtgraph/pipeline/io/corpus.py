@@ -20,6 +20,9 @@ Row = tuple[str, ...]
 # Some rows, side by side: a list of lines for each.
 Columns = list[list[str]]
 
+# Enough rows to be worth sending to another process.
+ROWS_FOR_A_WORKER = 20_000
+
 _Item = TypeVar("_Item")
 _BLOCK = 1000
 _ONE_LINE_EACH = (
@@ -86,7 +89,8 @@ def to_rows(blocks: Iterable[Columns]) -> Iterator[Row]:
 @contextlib.contextmanager
 def block_writer(path: Path) -> Iterator[Callable[[Sequence[str]], None]]:
     """A function that adds lines to a zstd file, which appears only if all goes well."""
-    compressor = zstandard.ZstdCompressor(write_checksum=True)
+    # On a thread of its own, while the step makes the next lines.
+    compressor = zstandard.ZstdCompressor(write_checksum=True, threads=1)
     with atomic_writer(path) as file, compressor.stream_writer(file, closefd=False) as stream:
 
         def write(lines: Sequence[str]) -> None:

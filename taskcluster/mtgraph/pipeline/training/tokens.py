@@ -5,7 +5,6 @@ import hashlib
 import itertools
 import json
 import shutil
-from collections import deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -19,8 +18,16 @@ from mtgraph.contract.artifacts import MANIFEST, PUBLISHED_EARLY, TOKEN_FOLDER
 from mtgraph.contract.errors import MtgraphError, Stopped
 from mtgraph.pipeline.corpus.alignment import Links, carried, interleaved, parse_links, words
 from mtgraph.pipeline.folders.integrity import verify_hashes
-from mtgraph.pipeline.io.cores import WorkerKilled, on_every_core
-from mtgraph.pipeline.io.corpus import Pair, PairFiles, Row, in_blocks, read_pairs, read_rows
+from mtgraph.pipeline.io.cores import WorkerKilled, with_results
+from mtgraph.pipeline.io.corpus import (
+    ROWS_FOR_A_WORKER,
+    Pair,
+    PairFiles,
+    Row,
+    in_blocks,
+    read_pairs,
+    read_rows,
+)
 from mtgraph.pipeline.io.files import files_sha256, link_or_copy, write_json
 from mtgraph.pipeline.io.logs import log
 from mtgraph.pipeline.io.task_run import EarlierRuns
@@ -36,7 +43,6 @@ FEWEST_KEPT_BYTES = 5 << 20
 
 _FILES = ("source.tokens", "source.offsets", "target.tokens", "target.offsets", "weights")
 _LINK_FILES = ("links.tokens", "links.offsets")
-_PAIRS_AT_ONCE = 20_000
 _SIGNAL_SECONDS = 2
 _OTHER_CORPUS = "The word alignments have another number of lines than the corpus. Align it again."
 
@@ -179,21 +185,6 @@ class _SideWriter:
         self.unknown += int((tokens == self._unk_id).sum())
 
 
-def _encoded(
-    rows: Iterable[Row], vocabularies: Vocabularies
-) -> Iterator[tuple[list[Row], list[TokenizedSide]]]:
-    # Not itertools.tee, which lets go of its items only dozens at a time.
-    waiting = deque[list[Row]]()
-
-    def blocks() -> Iterator[list[Row]]:
-        for block in in_blocks(rows, _PAIRS_AT_ONCE):
-            waiting.append(block)
-            yield block
-
-    for sides in on_every_core(vocabularies.encode_flat, blocks()):
-        yield waiting.popleft(), [TokenizedSide.of(*each) for each in sides]
-
-
 def tokenize(
     pairs: Iterable[Row],
     vocabularies: Vocabularies,
@@ -215,7 +206,9 @@ def tokenize(
         weights = stack.enter_context((folder / "weights").open("wb"))
         links = _SideWriter(folder / "links", None, stack) if alignments else None
         for part, corpus in enumerate((pairs, mixed_in)):
-            for block, sides in _encoded(corpus, vocabularies):
+            blocks = in_blocks(corpus, ROWS_FOR_A_WORKER)
+            for block, encoded in with_results(vocabularies.encode_flat, blocks):
+                sides = [TokenizedSide.of(*each) for each in encoded]
                 longer = np.maximum(*(np.diff(side.offsets) for side in sides))
                 fitting = np.flatnonzero(longer <= max_length)
                 given = [float(pair[2]) if len(pair) > 2 else 1.0 for pair in block]

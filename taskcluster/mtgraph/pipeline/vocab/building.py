@@ -8,6 +8,7 @@ import random
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -66,20 +67,21 @@ def build_vocabulary(
     plain, _ = _sample(mono, settings.spm_sample_size)
     sides = [sources, targets] if settings.spm_vocab_split else [sources + targets + plain]
     names = vocabulary_files(src, trg, settings.spm_vocab_split)
-    by_language = {src: sources, trg: targets}
-    extensions = Extensions(openers=_as_json(_openers, by_language))
-    if settings.spm_norm_rule == LOSSLESS:
-        extensions.alphabets = _as_json(_alphabet, by_language)
+    extensions = b""
     for side, (name, lines) in enumerate(zip(names, sides, strict=True)):
         wanted = settings.spm_vocab_size or _automatic_size(total, lines, sizes)
         if wanted < _SMALLEST_WITH_BYTES and total > len(sample):
             # Without byte pieces, a character that the sample lacks needs a piece of its own.
             texts = (pair[side] if names[1:] else "".join(pair) for pair in read_pairs(corpus))
             lines = lines + sorted(set(itertools.chain.from_iterable(texts)).difference(*lines))
-        content = _train(lines, wanted, settings)
+        # SentencePiece mostly keeps to one core, and leaves the others for the extensions.
+        with ThreadPoolExecutor(1) as beside:
+            training = beside.submit(_train, _input(lines, wanted, settings), wanted, settings)
+            extensions = extensions or _extensions({src: sources, trg: targets}, settings)
+        content = training.result()
         if settings.spm_min_frequency:
             content = _without_rare(Vocabulary(output / name, content), lines, settings)
-        write_bytes(output / name, content + extensions.SerializeToString())
+        write_bytes(output / name, content + extensions)
         built = len(Vocabulary(output / name))
         if built < settings.spm_vocab_size and not settings.spm_min_frequency:
             log.warning(
@@ -103,6 +105,13 @@ def _automatic_size(pairs: int, lines: list[str], sizes: Sequence[tuple[int, int
     size = next((size for most, size in sizes if pairs <= most), _LARGEST_AUTOMATIC_SIZE)
     # Chinese or Japanese can need more places than that for single characters alone.
     return max(size, 2 * len(set().union(*lines[:100_000])) + 256)
+
+
+def _extensions(texts: Mapping[str, list[str]], settings: VocabularySettings) -> bytes:
+    extensions = Extensions(openers=_as_json(_openers, texts))
+    if settings.spm_norm_rule == LOSSLESS:
+        extensions.alphabets = _as_json(_alphabet, texts)
+    return bytes(extensions.SerializeToString())
 
 
 def _as_json(find: Callable[[list[str]], str], texts: Mapping[str, list[str]]) -> bytes:
@@ -184,31 +193,39 @@ def _condensed(lines: list[str], may_thin: bool) -> Iterator[str]:
             yield f"{word}\t{share}"
 
 
-def _train(lines: list[str], size: int, settings: VocabularySettings) -> bytes:
-    model = io.BytesIO()
-    with_bytes = size >= _SMALLEST_WITH_BYTES
-    normalization: dict[str, Any] = {"normalization_rule_name": settings.spm_norm_rule}
-    denormalizer, counted = ModelProto(), None
+def _input(lines: list[str], size: int, settings: VocabularySettings) -> dict[str, Any]:
+    """The trainer's arguments that hold the text."""
+    counted = None
     if settings.spm_norm_rule == LOSSLESS:
         # The trainer passes over a line with U+2585 before it escapes anything.
         lines = [line.replace("\u2585", _ESCAPES["\u2585"]) for line in lines]
         if len(lines) >= _FEWEST_COUNTED_LINES:
             # Without byte pieces, no character may be lost.
-            counted = list(_condensed(lines, may_thin=with_bytes))
+            counted = list(_condensed(lines, may_thin=size >= _SMALLEST_WITH_BYTES))
+    return {
+        "sentence_iterator": iter(counted or lines),
+        "train_extremely_large_corpus": sum(map(len, lines)) > 1 << 30,
+        **({"input_format": "tsv"} if counted else {}),
+    }
+
+
+def _train(text: Mapping[str, Any], size: int, settings: VocabularySettings) -> bytes:
+    model = io.BytesIO()
+    with_bytes = size >= _SMALLEST_WITH_BYTES
+    normalization: dict[str, Any] = {"normalization_rule_name": settings.spm_norm_rule}
+    denormalizer = ModelProto()
+    if settings.spm_norm_rule == LOSSLESS:
         normalization = {"normalizer": _replacer(_ESCAPES.items(), marks_words=True)}
         inverse = _replacer(zip(_ESCAPES.values(), _ESCAPES, strict=True), marks_words=False)
         denormalizer.denormalizer_spec.MergeFromString(inverse.serialized_normalizer_spec())
-    form: dict[str, Any] = {"input_format": "tsv"} if counted else {}
     try:
         sentencepiece.SentencePieceTrainer.train(
-            sentence_iterator=iter(counted or lines),
             model_writer=model,
             vocab_size=size,
             hard_vocab_limit=False,
             byte_fallback=with_bytes,
             character_coverage=0.9999 if with_bytes else 1.0,
             max_sentence_length=1 << 16,
-            train_extremely_large_corpus=sum(map(len, lines)) > 1 << 30,
             user_defined_symbols=json.loads(settings.spm_forced_tokens),
             eos_id=0,
             unk_id=1,
@@ -216,7 +233,7 @@ def _train(lines: list[str], size: int, settings: VocabularySettings) -> bytes:
             num_threads=_THREADS,
             minloglevel=_ERRORS_ONLY,
             **normalization,
-            **form,
+            **text,
         )
     except (RuntimeError, ValueError) as error:
         if needed := re.search(r"smaller than required_chars\. \d+ vs (\d+)", str(error)):
