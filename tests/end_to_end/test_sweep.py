@@ -1,6 +1,7 @@
 """A sweep for real, and what `compare` says of the models of work directories."""
 
 import json
+import re
 
 import pytest
 
@@ -49,6 +50,19 @@ def test_the_best_on_the_dev_set_is_delivered(swept, command):
     assert "Ranked by chrF++ on the dev set" in command("status", folder / "work").out
     page = api.report(folder / "work").read_text()
     assert all(f"<th>{name}</th>" in page for name in names)
+
+
+def test_values_that_no_name_can_hold_are_spelt_out_once(tmp_path, command):
+    adam = [[0.9, 0.98, 1e-9, 0.1], [0.8, 0.9, 1e-9, 0.5]]
+    sweep = {"training.teacher.optimizer-params": adam, "decoding.teacher.beam-size": [1, 2]}
+    assert run(tmp_path, tmp_path / "work", teacher=BRIEF | {"after": "1u"}, sweep=sweep).succeeded
+    lines = command("status", tmp_path / "work").out.splitlines()
+    assert [line.strip() for line in lines if re.match(r"\s+\S+=\S+ is ", line)] == [
+        "optimizer-params=value1 is 0.9,0.98,1e-09,0.1",
+        "optimizer-params=value2 is 0.8,0.9,1e-09,0.5",
+    ]
+    page = api.report(tmp_path / "work").read_text()
+    assert page.count("<th>optimizer-params=value2</th><td>0.8,0.9,1e-09,0.5</td>") == 1
 
 
 def test_the_winner_alone_is_cached_and_an_unranked_sweep_delivers_nothing(swept, tmp_path):

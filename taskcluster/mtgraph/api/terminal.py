@@ -300,10 +300,10 @@ def print_comparison(comparison: Mapping[str, Any], console: Console | None = No
     whole = console if console.is_terminal else Console(file=console.file, width=_WIDEST_TABLE)
     whole.print(_comparison_table(comparison))
     _say(console, wording.legend(comparison))
-    # A sweep's names say what differs, unless a value is too long for one.
-    is_told = "best" in comparison and "=value" not in comparison["systems"][0]
-    if comparison["differences"] and not is_told:
-        rows = comparison["differences"]
+    if "best" in comparison:
+        for mark, value in wording.numbered_values(comparison).items():
+            _say(console, f"  {mark} is {value}")
+    elif rows := comparison["differences"]:
         systems = [name for name in comparison["systems"] if any(name in r for r in rows.values())]
         table = _table("What differs")
         for name in systems:

@@ -105,6 +105,15 @@ def is_significant(result: Mapping[str, Any]) -> bool:
     return (result.get("p") or 1) < SIGNIFICANT
 
 
+def numbered_values(ranking: Mapping[str, Any]) -> dict[str, str]:
+    """A sweep's names say what differs, but for marks such as `train=value2`. These are theirs."""
+    values = {}
+    # A name has one mark for each key, in the keys' alphabetical order.
+    for place, (_, by_name) in enumerate(sorted(ranking["differences"].items())):
+        values |= {name.split(",")[place]: value for name, value in by_name.items()}
+    return {mark: value for mark, value in values.items() if mark.partition("=")[2] != value}
+
+
 def legend(comparison: Mapping[str, Any]) -> str:
     baseline, metric = comparison["systems"][0], comparison.get("ranked-by")
     ranked = f"Ranked by {METRIC_NAMES[metric]} on the dev set. " if metric else ""
