@@ -107,7 +107,7 @@ def is_significant(result: Mapping[str, Any]) -> bool:
 
 def numbered_values(ranking: Mapping[str, Any]) -> dict[str, str]:
     """A sweep's names say what differs, but for marks such as `train=value2`. These are theirs."""
-    values = {}
+    values = dict[str, str]()
     # A name has one mark for each key, in the keys' alphabetical order.
     for place, (_, by_name) in enumerate(sorted(ranking["differences"].items())):
         values |= {name.split(",")[place]: value for name, value in by_name.items()}

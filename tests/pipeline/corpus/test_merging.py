@@ -67,6 +67,7 @@ def test_any_number_of_cores_merges_into_the_same_files(tmp_path, monkeypatch):
     train = [pairs[:350] + pairs[300:]]
     for module in (held_out, subsets):
         monkeypatch.setattr(module, "ROWS_FOR_A_WORKER", 100)
+    monkeypatch.setattr(cores, "_UNSHARED_LIGHT_ITEMS", 0)
     for count in (1, 2):
         monkeypatch.setattr(cores, "allotted_cores", lambda count=count: count)
         run(folder := tmp_path / str(count), "merge-corpus", train=train, test=[pairs[:1]])

@@ -47,6 +47,31 @@ def test_torchruns_one_thread_does_not_limit_them(monkeypatch):
 
 
 @pytest.mark.slow
+def test_results_come_in_order_up_to_an_error_and_no_worker_stays(monkeypatch):
+    monkeypatch.setattr(cores, "allotted_cores", lambda: 2)
+    before, found = set(multiprocessing.active_children()), []
+    with pytest.raises(ValueError, match="seven"):
+        for each in cores.with_results(int, [*map(str, range(50)), "seven", "8"], is_light=True):
+            found.append(each)
+    assert found == [(str(number), number) for number in range(50)]
+    assert set(multiprocessing.active_children()) <= before
+
+
+@pytest.mark.slow
+def test_one_that_dies_halfway_through_an_answer_is_noticed(monkeypatch):
+    script = """
+import os, multiprocessing.connection
+def send_half(pipe, data, write=os.write, leave=os._exit):
+    write(pipe.fileno(), data[:-1])
+    leave(1)
+multiprocessing.connection.Connection._send = send_half
+"""
+    monkeypatch.setattr(cores, "allotted_cores", lambda: 2)
+    with pytest.raises(cores.WorkerKilled):
+        list(cores.on_every_core(exec, [script] * 5))
+
+
+@pytest.mark.slow
 def test_they_end_when_their_step_is_killed():
     script = """
 import itertools

@@ -61,7 +61,8 @@ class Reserved:
         if not self._sources:
             yield from pairs
             return
-        for block, free in with_results(self._are_free, in_blocks(pairs, ROWS_FOR_A_WORKER)):
+        blocks = in_blocks(pairs, ROWS_FOR_A_WORKER)
+        for block, free in with_results(self._are_free, blocks, is_light=True):
             for pair in itertools.compress(block, map(operator.not_, free)):
                 statistics.drop("in-dev-or-test", pair)
             yield from itertools.compress(block, free)

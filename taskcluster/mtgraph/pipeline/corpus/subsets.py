@@ -21,7 +21,7 @@ from mtgraph.pipeline.io.cores import on_every_core
 from mtgraph.pipeline.io.corpus import ROWS_FOR_A_WORKER, Row, in_blocks, read_rows, write_rows
 from mtgraph.pipeline.io.lines import read_lines
 
-_RUN_BLOCKS = 50
+_RUN_BLOCKS = 200
 _PARTITIONS = 256
 _PARTITION_STARTS = np.arange(_PARTITIONS, dtype=np.uint64) * np.uint64(2**64 // _PARTITIONS)
 _RECORD = np.dtype([("hash", np.uint64), ("line", np.int64)])
@@ -64,7 +64,7 @@ def digest(text: str) -> bytes:
 
 def digests(texts: Iterable[str]) -> Iterator[bytes]:
     """Those of many texts at a time, end to end."""
-    return on_every_core(_joined_digests, in_blocks(texts, ROWS_FOR_A_WORKER))
+    return on_every_core(_joined_digests, in_blocks(texts, ROWS_FOR_A_WORKER), is_light=True)
 
 
 def _joined_digests(texts: list[str]) -> bytes:

@@ -21,10 +21,14 @@ Row = tuple[str, ...]
 Columns = list[list[str]]
 
 # Enough rows to be worth sending to another process.
-ROWS_FOR_A_WORKER = 20_000
+ROWS_FOR_A_WORKER = 5000
 
 _Item = TypeVar("_Item")
 _BLOCK = 1000
+# On a thread of its own, while the step makes the next lines. It holds a few jobs in memory.
+_COMPRESSION = zstandard.ZstdCompressionParameters.from_level(
+    3, write_checksum=1, threads=1, job_size=4 << 20
+)
 _ONE_LINE_EACH = (
     "The two sides must have one line each per sentence pair; find where they drift apart."
 )
@@ -89,8 +93,7 @@ def to_rows(blocks: Iterable[Columns]) -> Iterator[Row]:
 @contextlib.contextmanager
 def block_writer(path: Path) -> Iterator[Callable[[Sequence[str]], None]]:
     """A function that adds lines to a zstd file, which appears only if all goes well."""
-    # On a thread of its own, while the step makes the next lines.
-    compressor = zstandard.ZstdCompressor(write_checksum=True, threads=1)
+    compressor = zstandard.ZstdCompressor(compression_params=_COMPRESSION)
     with atomic_writer(path) as file, compressor.stream_writer(file, closefd=False) as stream:
 
         def write(lines: Sequence[str]) -> None:
