@@ -1,8 +1,6 @@
 """Keep the lines of dev and test sets out of training, in a model and in its descendants."""
 
 import heapq
-import itertools
-import operator
 import string
 import unicodedata
 from array import array
@@ -62,16 +60,18 @@ class Reserved:
             yield from pairs
             return
         blocks = in_blocks(pairs, ROWS_FOR_A_WORKER)
-        for block, free in with_results(self._are_free, blocks, is_light=True):
-            for pair in itertools.compress(block, map(operator.not_, free)):
-                statistics.drop("in-dev-or-test", pair)
-            yield from itertools.compress(block, free)
+        for block, verdicts in with_results(self._matches, blocks, is_light=True):
+            for pair, is_reserved in zip(block, verdicts, strict=True):
+                if is_reserved:
+                    statistics.drop("in-dev-or-test", pair)
+                else:
+                    yield pair
 
-    def _are_free(self, pairs: list[Row]) -> list[bool]:
+    def _matches(self, pairs: list[Row]) -> list[bool]:
+        sources, targets = (keys([pair[side] for pair in pairs]) for side in (0, 1))
         return [
-            source not in self._sources and target not in self._targets
-            for block in in_blocks(pairs)
-            for source, target in zip(*(keys([p[n] for p in block]) for n in (0, 1)), strict=True)
+            source in self._sources or target in self._targets
+            for source, target in zip(sources, targets, strict=True)
         ]
 
     def remove_lines(self, lines: Iterable[str]) -> Iterator[str]:

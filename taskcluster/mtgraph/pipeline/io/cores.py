@@ -44,7 +44,7 @@ def usable_cores() -> int:
 def allotted_cores() -> int:
     """A step's share of them, which its runner gives as OpenMP's number of threads."""
     threads = os.environ.get("OMP_NUM_THREADS", "")
-    # That is torchrun's default, and its other ranks wait while the first prepares the data.
+    # torchrun sets 1 unless told otherwise, and its other ranks wait for the first one's data.
     if threads == "1" and launched_rank() is not None:
         return usable_cores()
     return min(usable_cores(), int(threads) if threads.isdecimal() else usable_cores()) or 1
@@ -62,8 +62,9 @@ def on_every_core(
         cores = min(cores, _MOST_LIGHT_WORKERS)
         yield from map(work, itertools.islice(rest, _UNSHARED_LIGHT_ITEMS))
     first = list(itertools.islice(rest, _FEWEST_SHARED_ITEMS if cores > 1 else 0))
-    is_shared, rest = len(first) == _FEWEST_SHARED_ITEMS, itertools.chain(iter(first), rest)
-    del first
+    is_shared = len(first) == _FEWEST_SHARED_ITEMS
+    rest = itertools.chain(iter(first), rest)
+    del first  # Or those items would stay in memory to the end.
     if not is_shared:
         yield from map(work, rest)
         return
